@@ -1,0 +1,68 @@
+"""Group distributionally robust reinforcement learning on Ray RLlib.
+
+Names load on first use, so that importing the package imports neither Ray, torch nor a simulator.
+"""
+
+import importlib
+import importlib.util
+from typing import Any
+
+__version__ = "0.1.0"
+
+PRESET_OF_ENV_ID = {
+    "gdr/LunarLander-v0": "lunar-lander",
+    "gdr/HalfCheetah-v0": "half-cheetah",
+    "gdr/Football-v0": "football",
+}
+
+_HOMES = {
+    "Agent": "agent",
+    "worst_case_belief": "core.adversary",
+    "GdrError": "errors",
+    "InputError": "errors",
+    "TrainingError": "errors",
+    "load_experiment": "experiment.loading",
+    "ActuatorFault": "envs.faults",
+    "ScaledPhysics": "envs.faults",
+    "BeliefEnv": "envs.gym_env",
+    "GDRDQN": "rllib.algorithms",
+    "GDRSAC": "rllib.algorithms",
+    "GDRPPO": "rllib.algorithms",
+    "GDRDQNConfig": "rllib.algorithms",
+    "GDRSACConfig": "rllib.algorithms",
+    "GDRPPOConfig": "rllib.algorithms",
+    "WorstCaseBelief": "rllib.connectors",
+    "RobustAdvantage": "rllib.connectors",
+    "add_adversary": "rllib.stock",
+    "private_ray": "rllib.ray_session",
+    "train": "workflows.training",
+    "resume": "workflows.training",
+    "evaluate": "workflows.evaluation",
+    "export": "workflows.exporting",
+    "tune": "workflows.search",
+    "report": "workflows.reporting",
+    "solve": "workflows.solving",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def _register_environments() -> None:
+    import gymnasium
+
+    for env_id, preset in PRESET_OF_ENV_ID.items():
+        gymnasium.register(env_id, f"{__name__}.envs.gym_env:BeliefEnv", kwargs={"experiment": preset})
+
+
+# A machine that only runs an exported agent need not have Gymnasium.
+if importlib.util.find_spec("gymnasium") is not None:
+    _register_environments()

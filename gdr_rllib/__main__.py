@@ -1,0 +1,3 @@
+from gdr_rllib.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `gdr` command: arguments, progress and messages."""

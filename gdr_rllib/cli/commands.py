@@ -1,0 +1,189 @@
+"""One function per command. Each imports its own workflow, so that none pays for another's libraries."""
+
+import json
+import logging
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from gdr_rllib.cli.progress import format_score, training_progress
+from gdr_rllib.cli.tables import print_evaluation, print_table
+from gdr_rllib.errors import InputError
+from gdr_rllib.experiment.loading import parse_assignments
+
+_OPTION_KEYS = {
+    "method": "method",
+    "seed": "seed",
+    "steps": "steps",
+    "xi": "xi",
+    "pretrain_steps": "pretrain_steps",
+    "env_runners": "resources.env_runners",
+}
+
+
+def train(arguments: Namespace) -> None:
+    from gdr_rllib.workflows.training import train
+
+    overrides = _overrides(arguments, *_OPTION_KEYS)
+    with _quiet_ray(), training_progress() as show:
+        summary = train(
+            arguments.experiment, arguments.out, overrides=overrides, address=arguments.address, on_result=show
+        )
+    _print_summary(summary, arguments.out)
+
+
+def resume(arguments: Namespace) -> None:
+    from gdr_rllib.workflows.training import resume
+
+    overrides = _overrides(arguments, "env_runners")
+    with _quiet_ray(), training_progress() as show:
+        summary = resume(
+            arguments.run, steps=arguments.steps, overrides=overrides, address=arguments.address, on_result=show
+        )
+    _print_summary(summary, arguments.run)
+
+
+def evaluate(arguments: Namespace) -> None:
+    from gdr_rllib.workflows.evaluation import DEFAULT_LEVELS, evaluate
+    from gdr_rllib.workflows.run_folder import RunFolder
+
+    for run in arguments.runs:
+        RunFolder(run).experiment_file()  # a mistyped last folder should not wait for the others
+    if arguments.plot and not (arguments.plot.suffix in (".png", ".svg", ".pdf") and arguments.plot.parent.is_dir()):
+        raise InputError(f"--plot must name a .png, .svg or .pdf file in a folder that exists, not {arguments.plot}")
+    options = {name: getattr(arguments, name) for name in ("belief", "noise", "episodes", "seed", "switch_at")}
+    everything = []
+    for run in arguments.runs:
+        with _stdout_to_stderr():
+            results = evaluate(run, levels=arguments.levels or DEFAULT_LEVELS, **options)
+        everything += results
+        if not arguments.json:
+            print_evaluation(results)
+        if not arguments.plot and len(results) > 1:
+            with suppress(PermissionError):  # someone else's folder; `evaluate` has said so
+                _draw(results, run / "robustness.png")
+    if arguments.plot:
+        _draw(everything, arguments.plot)
+    if arguments.json:
+        print(json.dumps({"results": everything}))
+
+
+def video(arguments: Namespace) -> None:
+    from gdr_rllib.workflows.video import record_video
+
+    options = {name: getattr(arguments, name) for name in ("noise", "level", "group", "seed", "switch_at")}
+    score = record_video(arguments.run, arguments.out, belief=arguments.belief or "learned", **options)
+    print(f"Wrote {arguments.out}: an episode that scored {format_score(score)}")
+
+
+def export(arguments: Namespace) -> None:
+    from gdr_rllib.workflows.exporting import export
+
+    export(arguments.run, arguments.out)
+    print(f"Wrote {arguments.out}. Load it with gdr_rllib.Agent.load, or run agent.onnx in any ONNX runtime.")
+
+
+def tune(arguments: Namespace) -> None:
+    from gdr_rllib.workflows.search import tune
+
+    space = parse_assignments(arguments.vary) | {
+        key: getattr(arguments, key) for key in ("xi", "pretrain_steps") if getattr(arguments, key)
+    }
+    options = {
+        name: getattr(arguments, name) for name in ("seeds", "optuna", "rank", "noise", "level", "episodes", "address")
+    }
+    overrides = _overrides(arguments, "steps", "env_runners")
+    with _quiet_ray():
+        rows = tune(arguments.experiment, arguments.out, space=space, overrides=overrides, on_trial=_say, **options)
+    keys = list(rows[0]["point"])
+    cells = [
+        [
+            *(str(row["point"][key]) for key in keys),
+            *("-" if row[name] is None else format_score(row[name]) for name in ("score", "standard_error")),
+            row["status"],
+        ]
+        for row in rows
+    ]
+    print_table(
+        f"Ranked by {arguments.rank} score under {arguments.noise} noise {arguments.level:g}",
+        [*keys, "score", "s.e.", "status"],
+        cells,
+    )
+    print(f"Wrote results.csv, heatmap.png and best.yaml in {arguments.out}")
+
+
+def report(arguments: Namespace) -> None:
+    from gdr_rllib.workflows.reporting import report
+
+    assets = report(
+        arguments.runs, arguments.out, episodes=arguments.episodes, on_evaluate=lambda run: _say(f"Evaluating {run}")
+    )
+    print(f"Wrote {arguments.out}, with its figures and numbers in {assets}")
+
+
+def solve(arguments: Namespace) -> None:
+    from gdr_rllib.workflows.solving import solve
+
+    solutions = solve(arguments.model, xi=arguments.xi)
+    if arguments.json:
+        print(json.dumps(solutions))
+        return
+    rows = [
+        [name, f"{found['value']:.6g}", " ".join(f"{share:.3g}" for share in found["policy"])]
+        for name, found in solutions.items()
+    ]
+    print_table(str(arguments.model), ["formulation", "value", "first action's probabilities"], rows)
+
+
+def _overrides(arguments: Namespace, *options: str) -> dict[str, Any]:
+    given = {_OPTION_KEYS[name]: getattr(arguments, name) for name in options if getattr(arguments, name) is not None}
+    assigned = parse_assignments(arguments.set)
+    for key in given.keys() & assigned.keys():
+        raise InputError(f"{key} is given twice: as an option and with --set")
+    return assigned | given
+
+
+def _print_summary(summary: dict[str, Any], run: Any) -> None:
+    print(
+        f"Trained {summary['env_steps']:,} steps in {summary['train_seconds']:,.0f} s. Best validation score "
+        f"{format_score(summary['best_validation_score'])}, at step {summary['best_env_steps']:,}. "
+        f"The learned belief is right on {summary['estimator']['accuracy']:.1%} of held-out steps.\nNext: gdr evaluate {run}"
+    )
+
+
+def _draw(results: list[dict[str, Any]], path: Any) -> None:
+    from gdr_rllib.workflows.figures import draw_robustness
+
+    draw_robustness(results, path)
+    _say(f"Saved the curve as {path}")
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+@contextmanager
+def _quiet_ray() -> Iterator[None]:
+    """Ray's notices are about Ray. Its errors still show, and GDR_DEBUG=1 shows everything."""
+    logging.disable(logging.NOTSET if os.environ.get("GDR_DEBUG") else logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+@contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """Keeps whatever an environment prints, from Python or from C, out of the results."""
+    sys.stdout.flush()
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(original, 1)
+        os.close(original)

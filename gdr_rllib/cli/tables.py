@@ -1,0 +1,44 @@
+"""Results as terminal tables. Names that users chose are printed as plain text."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from gdr_rllib.cli.progress import format_score
+
+_MOST_GROUP_COLUMNS = 12
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for index, name in enumerate(header):
+        table.add_column(name, justify="right" if index else "left", no_wrap=True)
+    for row in rows:
+        table.add_row(*row)
+    # Wide enough never to cut a number short; the terminal wraps if it must.
+    console = Console(markup=False, emoji=False, highlight=False, width=10_000)
+    console.print(title, table, sep="\n")
+
+
+def print_evaluation(results: list[dict[str, Any]]) -> None:
+    first = results[0]
+    groups = list(first["group_returns"]) if len(first["group_returns"]) <= _MOST_GROUP_COLUMNS else []
+    title = f"{first['run']}: {first['method']}, {first['score']} over {first['episodes']} episodes a row"
+    rows = [
+        [
+            result["belief"] + (" (with reward)" if result["uses_reward"] else ""),
+            f"{result['noise']} {result['level']:g}" if result["noise"] else "-",
+            format_score(result["mean_return"]),
+            "-" if result["standard_error"] is None else format_score(result["standard_error"]),
+            format_score(result["worst_group_return"]),
+            *(format_score(result["group_returns"][name]) for name in groups),
+            f"{result['accuracy']:.1%}",
+            f"{result['calibration_error']:.3f}",
+        ]
+        for result in results
+    ]
+    switch = f", group switched at step {first['switch_at']}" if first["switch_at"] else ""
+    print_table(title + switch, ["belief", "noise", "mean", "s.e.", "worst", *groups, "accuracy", "calibration"], rows)

@@ -1,0 +1,158 @@
+"""Section 6's inner minimisation: the lowest value inside an ambiguity set."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from gdr_rllib.core.ambiguity import AmbiguitySet, MaxNormBall, TotalVariationBall
+from gdr_rllib.errors import InputError
+
+Gradient = Callable[[slice], Tensor]
+# probe(inputs, rows) gives the values of `inputs`, and on demand their gradient in some columns.
+# `rows` says which rows of the whole batch these inputs stand for; None is all of them.
+Probe = Callable[[Tensor, Tensor | None], tuple[Tensor, Gradient]]
+
+
+class Attack(NamedTuple):
+    inputs: Tensor  # [batch, features], with the attacked columns at their worst
+    value: Tensor  # [batch], never above `nominal_value`
+    nominal_value: Tensor  # [batch]
+
+    @property
+    def value_drop(self) -> Tensor:
+        """The paper's R_drop."""
+        return self.nominal_value - self.value
+
+
+@dataclass
+class Adversary:
+    """Moves `columns` of a network's input within `budget`, to lower its value."""
+
+    columns: slice
+    budget: float
+    moves: Literal["belief", "state"] = "belief"
+    search: Literal["frank-wolfe", "sign"] = "frank-wolfe"
+    steps: int = 3
+    step_size: float = 0.02  # sign search only
+    refined_share: float = 1.0  # Frank-Wolfe only: the share of rows that get the steps after the first
+    generator: torch.Generator | None = None
+
+    def attack(self, probe: Probe, inputs: Tensor) -> Attack:
+        nominal, gradient = probe(inputs, None)
+        if self.budget == 0:
+            return Attack(inputs, nominal, nominal)
+        search = self._frank_wolfe if self.search == "frank-wolfe" else self._sign_search
+        point, value = search(probe, inputs, nominal, gradient)
+        return Attack(self._placed(inputs, point), value, nominal)
+
+    def _frank_wolfe(self, probe: Probe, inputs: Tensor, nominal: Tensor, gradient: Gradient) -> tuple[Tensor, Tensor]:
+        center = inputs[:, self.columns]
+        slope = gradient(self.columns)
+        corner = self._set_around(center).lowest_corner(slope)
+        corner_value, _ = probe(self._placed(inputs, corner), None)
+        point, value = _lower_of(center, nominal, corner, corner_value)
+        if self.steps == 1:
+            return point, value
+
+        # Where the value was linear as far as the corner, the corner is the minimum. The remaining
+        # steps go to the rows where it was least so. A fixed count keeps a GPU from waiting.
+        surprise = (corner_value - nominal - (slope * (corner - center)).sum(1)).abs()
+        rows = surprise.topk(max(1, round(self.refined_share * len(inputs))), sorted=False).indices
+        point[rows], value[rows] = self._refine(probe, inputs[rows], rows, nominal[rows], slope[rows], corner[rows])
+        return point, value
+
+    def _refine(
+        self, probe: Probe, inputs: Tensor, rows: Tensor, value: Tensor, slope: Tensor, trial: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Frank-Wolfe steps whose length comes from the curvature met so far, so they can stop inside the set."""
+        point = inputs[:, self.columns]
+        allowed = self._set_around(point)
+        trial_value, trial_gradient = probe(self._placed(inputs, trial), rows)
+        for _ in range(self.steps - 1):
+            move = trial - point
+            curvature = 2 * (trial_value - value - (slope * move).sum(1)) / move.square().sum(1).clamp(min=1e-12)
+            slope = torch.where((trial_value < value)[:, None], trial_gradient(self.columns), slope)
+            point, value = _lower_of(point, value, trial, trial_value)
+            direction = allowed.lowest_corner(slope) - point
+            length = -(slope * direction).sum(1) / (curvature * direction.square().sum(1)).clamp(min=1e-12)
+            trial = point + length.clamp(0, 1)[:, None] * direction
+            trial_value, trial_gradient = probe(self._placed(inputs, trial), rows)
+        return _lower_of(point, value, trial, trial_value)
+
+    def _sign_search(self, probe: Probe, inputs: Tensor, value: Tensor, gradient: Gradient) -> tuple[Tensor, Tensor]:
+        point = trial = inputs[:, self.columns]
+        allowed = self._set_around(point)
+        for _ in range(self.steps):
+            trial = allowed.sign_step(trial, gradient(self.columns), self.step_size, self.generator)
+            trial_value, gradient = probe(self._placed(inputs, trial), None)
+            point, value = _lower_of(point, value, trial, trial_value)
+        return point, value
+
+    def _set_around(self, center: Tensor) -> AmbiguitySet:
+        return (TotalVariationBall if self.moves == "belief" else MaxNormBall)(center, self.budget)
+
+    def _placed(self, inputs: Tensor, point: Tensor) -> Tensor:
+        placed = inputs.clone()
+        placed[:, self.columns] = point
+        return placed
+
+
+def _lower_of(point: Tensor, value: Tensor, other: Tensor, other_value: Tensor) -> tuple[Tensor, Tensor]:
+    lower = other_value < value
+    return torch.where(lower[:, None], other, point), torch.where(lower, other_value, value)
+
+
+def autograd_probe(value: Callable[[Tensor], Tensor], batch: Tensor) -> Probe:
+    """A probe for any differentiable function that takes all the rows of `batch`, in order."""
+
+    def probe(inputs: Tensor, rows: Tensor | None) -> tuple[Tensor, Gradient]:
+        chosen = slice(None) if rows is None else rows
+        with torch.inference_mode(False), torch.enable_grad():
+            whole = batch.detach().clone()
+            whole[chosen] = inputs.detach()
+            values = value(whole.requires_grad_())
+            if values.shape != (len(batch),):
+                raise InputError(f"value must return shape [{len(batch)}], one per row, not {list(values.shape)}")
+            total = values.sum()
+        if not total.requires_grad:
+            raise InputError("value must be differentiable in the belief: call it outside torch.no_grad()")
+
+        def gradient(columns: slice) -> Tensor:
+            return torch.autograd.grad(total, whole, materialize_grads=True)[0][chosen][:, columns]
+
+        return values.detach()[chosen], gradient
+
+    return probe
+
+
+def worst_case_belief(
+    value: Callable[[Tensor], Tensor],
+    belief: Tensor,
+    xi: float,
+    *,
+    search: Literal["frank-wolfe", "sign"] = "frank-wolfe",
+    steps: int = 8,
+    step_size: float = 0.02,
+    generator: torch.Generator | None = None,
+) -> Tensor:
+    """The belief of lowest value within total variation `xi` of each row of `belief` [batch, groups].
+
+    `value` maps [batch, groups] to [batch], row by row. The result is always inside the set, its
+    value is never above that of `belief`, and no gradient flows through it.
+    """
+    belief = torch.as_tensor(belief).detach()
+    if not 0 <= xi <= 1:
+        raise InputError(f"xi must be between 0 and 1, not {xi}")
+    if search not in ("frank-wolfe", "sign") or steps < 1:
+        raise InputError(f"search must be 'frank-wolfe' or 'sign' with at least 1 step, not {search!r} with {steps}")
+    if belief.ndim != 2 or not belief.is_floating_point():
+        raise InputError(f"belief must be floats of shape [batch, groups], not {belief.dtype} {list(belief.shape)}")
+    if not ((belief >= 0).all() and ((belief.sum(1) - 1).abs() < 1e-3).all()):
+        raise InputError("each row of belief must be probabilities that sum to 1")
+    if xi == 0 or len(belief) == 0:
+        return belief.clone()
+    adversary = Adversary(slice(None), xi, search=search, steps=steps, step_size=step_size, generator=generator)
+    return adversary.attack(autograd_probe(value, belief), belief).inputs

@@ -1,0 +1,120 @@
+"""Fits the estimator to labelled episodes, and calibrates it on others."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from gdr_rllib.core.belief_filter import posterior, with_floor
+from gdr_rllib.core.estimator import BeliefQuality, Estimator
+from gdr_rllib.core.frozen_network import FrozenMlp, MlpShape
+from gdr_rllib.core.network import Mlp, standardization
+from gdr_rllib.core.optimizer import Adam
+from gdr_rllib.core.products import product_dtype
+from gdr_rllib.core.settings import Precision
+
+_BATCH, _RATE = 256, 3e-3
+_HELD_OUT_EVERY = 5  # episodes of each group
+_CANDIDATE_WEIGHTS = (0.0, 0.03, 0.06, 0.12, 0.25, 0.35, 0.5, 0.7, 1.0, 1.4)
+# An agent may be deployed where no reward exists, so it leans on the reward only if that lowers
+# the held-out belief error by this much.
+_WORTHWHILE_REWARD = 0.05
+AUTO_XI_CAP = 0.2
+
+
+class LabelledEpisode(NamedTuple):
+    features: np.ndarray  # [steps, features], from `transition_features` with the reward
+    group: int
+
+
+def auto_xi(estimator: Estimator) -> float:
+    """`xi: auto`: the held-out mean distance from belief to truth, capped where Section 8.3 finds instability."""
+    return min(estimator.held_out.belief_error, AUTO_XI_CAP)
+
+
+def fit_estimator(
+    episodes: Sequence[LabelledEpisode],
+    *,
+    groups: int,
+    hidden: tuple[int, ...],
+    updates: int,
+    floor: float,
+    precision: Precision,
+    seed: int,
+) -> Estimator:
+    """Needs two episodes or more of every group, played on beliefs that are independent of the group.
+
+    Otherwise the classifier reads the group off the policy's own behaviour, and a wrong belief confirms itself.
+    """
+    training: list[LabelledEpisode] = []
+    held_out: list[LabelledEpisode] = []
+    seen = [0] * groups
+    for episode in episodes:
+        (held_out if seen[episode.group] % _HELD_OUT_EVERY == 1 else training).append(episode)
+        seen[episode.group] += 1
+    network = _fit_classifier(training, groups, hidden, updates, precision, torch.Generator().manual_seed(seed))
+    with_reward, quality_with = _calibrate(network, held_out, floor, reward_known=True)
+    without_reward, quality_without = _calibrate(network, held_out, floor, reward_known=False)
+    uses_reward = quality_with.belief_error < quality_without.belief_error - _WORTHWHILE_REWARD
+    quality = quality_with if uses_reward else quality_without
+    return Estimator(network, floor, uses_reward, with_reward, without_reward, quality)
+
+
+def _fit_classifier(
+    episodes: Sequence[LabelledEpisode],
+    groups: int,
+    hidden: tuple[int, ...],
+    updates: int,
+    precision: Precision,
+    generator: torch.Generator,
+) -> FrozenMlp:
+    features = torch.from_numpy(np.concatenate([episode.features for episode in episodes]))
+    labels = torch.from_numpy(np.concatenate([np.full(len(episode.features), episode.group) for episode in episodes]))
+    mean, scale = standardization(features)
+    inputs = (features - mean) / scale
+    unknown_reward = -mean[-2:] / scale[-2:]
+    # Adding the labels' frequencies while fitting leaves a likelihood in the logits, not a posterior.
+    log_frequencies = (labels.bincount(minlength=groups) / len(labels)).log()
+
+    network = Mlp(MlpShape(inputs.shape[1], hidden, groups), generator)
+    network.product_dtype = product_dtype(precision, inputs.device)
+    optimizer = Adam([network.flat], [network.gradient])
+    minus_one = torch.full((_BATCH, 1), -1.0)
+    for update in range(updates):
+        rows = torch.randint(len(inputs), (_BATCH,), generator=generator)
+        batch = inputs.index_select(0, rows)
+        batch[::2, -2:] = unknown_reward
+        logits, tape = network.record(batch)
+        by_logits = (logits + log_frequencies).softmax(1).scatter_add_(1, labels[rows, None], minus_one)
+        network.backward(tape, by_logits / _BATCH)
+        optimizer.rate.fill_(_RATE * (1 - update / updates))
+        optimizer.step()
+        network.flat.mul_(1 - 0.05 * optimizer.rate)  # decoupled weight decay
+        if update % 100 == 0:
+            optimizer.forget_tiny_moments()
+    return network.frozen(mean, scale)
+
+
+def _calibrate(
+    network: FrozenMlp, episodes: Sequence[LabelledEpisode], floor: float, *, reward_known: bool
+) -> tuple[float, BeliefQuality]:
+    """The weight on the logits that gives the filtered belief the least log loss, and that belief's quality."""
+    episodes = sorted(episodes, key=lambda episode: -len(episode.features))
+    lengths = np.array([len(episode.features) for episode in episodes])
+    starts = np.cumsum(lengths) - lengths
+    features = np.concatenate([episode.features for episode in episodes])
+    if not reward_known:
+        features[:, -2:] = 0
+    logits = network(features).astype(np.float64)
+    labels = np.repeat([episode.group for episode in episodes], lengths)
+
+    weights = np.array(_CANDIDATE_WEIGHTS)[:, None, None]
+    beliefs = np.empty((len(weights), *logits.shape))
+    belief = np.full((len(weights), len(episodes), logits.shape[1]), 1 / logits.shape[1])
+    for step in range(lengths[0]):
+        rows = starts[lengths > step] + step
+        belief = posterior(with_floor(belief[:, : len(rows)], floor), weights * logits[rows])[0]
+        beliefs[:, rows] = belief
+    best = int(np.log(beliefs[:, np.arange(len(labels)), labels] + 1e-12).mean(1).argmax())
+    return _CANDIDATE_WEIGHTS[best], BeliefQuality.of(beliefs[best], labels)

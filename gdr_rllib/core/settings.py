@@ -1,0 +1,103 @@
+"""The hyperparameters of the three algorithms: the `training` section of an experiment."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+AlgorithmName = Literal["dqn", "sac", "ppo"]
+Precision = Literal["auto", "float32", "bfloat16"]
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"must be a number, not {value}")
+    return value
+
+
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Whole = Annotated[int, BeforeValidator(_not_boolean)]
+Real = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_boolean)]
+Count = Annotated[Whole, Field(ge=1, le=10**12)]
+CountOrZero = Annotated[Whole, Field(ge=0, le=10**12)]
+Positive = Annotated[Real, Field(gt=0)]
+Share = Annotated[Real, Field(ge=0, le=1)]
+Widths = Annotated[tuple[Annotated[Count, Field(le=8192)], ...], Field(min_length=1, max_length=16)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Training(Section):
+    """Documented in docs/configuration.md. Keys without a default take it from `TRAINING_DEFAULTS`."""
+
+    hidden: Widths
+    activation: Annotated[Literal["relu", "tanh"], AnyCase]
+    layer_norm: bool
+    standardize: bool = True
+    precision: Annotated[Precision, AnyCase] = "auto"
+    batch_size: Annotated[Count, Field(le=65_536)] = 256
+    gamma: Share = 0.99
+    lr: Positive
+    lr_end: Share
+    lr_decay: Annotated[Share, Field(gt=0)] = 1.0
+    grad_clip: Positive | None
+    envs_per_runner: Annotated[Count, Field(le=4096)]
+
+    # DQN and SAC
+    updates_per_step: Annotated[Positive, Field(le=1000)]
+    learning_starts: CountOrZero = 1000
+    replay_size: Count = 1_000_000
+    rollout_length: Annotated[Count, Field(le=100_000)] = 16
+    n_step: Annotated[Count, Field(le=100)]
+    target_period: Count
+    tau: Annotated[Share, Field(gt=0)]
+    wrong_beliefs: Share = 0.0
+    cuda_graphs: bool = False
+
+    # DQN
+    epsilon_end: Share = 0.05
+    exploration_share: Share = 0.2
+
+    # SAC
+    policy_delay: Count = 1
+    actor_lr: Positive | None = None
+    initial_alpha: Positive = 0.2
+    target_entropy: Real | None = None
+
+    # PPO
+    steps_per_update: Annotated[Count, Field(le=10_000_000)] = 2048
+    epochs: Annotated[Count, Field(le=1000)] = 10
+    gae_lambda: Share = 0.95
+    clip_range: Positive = 0.2
+    entropy_coeff: Annotated[Real, Field(ge=0)] = 0.003
+    value_coeff: Positive = 0.5
+
+
+_DQN: dict[str, Any] = {
+    "hidden": (128, 128),
+    "activation": "relu",
+    "layer_norm": True,
+    "lr": 1e-3,
+    "lr_end": 0.1,
+    "grad_clip": None,
+    "envs_per_runner": 8,
+    "updates_per_step": 0.5,
+    "n_step": 3,
+    "target_period": 200,
+    "tau": 1.0,
+}
+TRAINING_DEFAULTS: dict[AlgorithmName, dict[str, Any]] = {
+    "dqn": _DQN,
+    "sac": _DQN
+    | {
+        "hidden": (256, 256),
+        "layer_norm": False,
+        "lr_end": 1.0,
+        "updates_per_step": 1.0,
+        "n_step": 1,
+        "target_period": 4,
+        "tau": 0.005,
+    },
+    "ppo": _DQN | {"activation": "tanh", "layer_norm": False, "lr": 5e-4, "grad_clip": 0.5, "envs_per_runner": 16},
+}

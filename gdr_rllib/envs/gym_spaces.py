@@ -1,0 +1,59 @@
+"""Describes Gymnasium's spaces as the plain codecs of `core.spaces`."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from gdr_rllib.core.spaces import ContinuousActions, DiscreteActions, ObservationCodec, Spaces
+from gdr_rllib.errors import InputError
+
+MOST_OBSERVATION_VALUES, MOST_ACTIONS = 20_000, 4096
+
+
+def describe_spaces(observation_space: spaces.Space[Any], action_space: spaces.Space[Any]) -> Spaces:
+    observations = ObservationCodec(_layout(observation_space))
+    if observations.size > MOST_OBSERVATION_VALUES:
+        raise InputError(
+            f"env: observations hold {observations.size:,} values; the limit is {MOST_OBSERVATION_VALUES:,}"
+        )
+    return Spaces(observations, _actions(action_space))
+
+
+def _layout(space: spaces.Space[Any]) -> dict[str, Any]:
+    if isinstance(space, spaces.Box | spaces.MultiBinary):
+        return {"kind": "array", "shape": [int(length) for length in space.shape]}
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        starts, counts = _choices(space)
+        return {"kind": "choices", "shape": list(space.shape or ()), "counts": counts, "starts": starts}
+    if isinstance(space, spaces.Dict):
+        return {"kind": "dict", "keys": list(space.spaces), "parts": [_layout(part) for part in space.spaces.values()]}
+    if isinstance(space, spaces.Tuple):
+        return {"kind": "tuple", "parts": [_layout(part) for part in space.spaces]}
+    raise InputError(
+        f"env: observations of {type(space).__name__} have no fixed size; use Box, Discrete, Dict or Tuple"
+    )
+
+
+def _choices(space: spaces.Space[Any]) -> tuple[list[int], list[int]]:
+    if isinstance(space, spaces.MultiBinary):
+        return [0] * math.prod(space.shape), [2] * math.prod(space.shape)
+    assert isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+    return np.ravel(space.start).tolist(), np.ravel(
+        space.n if isinstance(space, spaces.Discrete) else space.nvec
+    ).tolist()
+
+
+def _actions(space: spaces.Space[Any]) -> DiscreteActions | ContinuousActions:
+    continuous = isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)
+    if not (continuous or isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)):
+        raise InputError(f"env: actions must be Discrete, MultiDiscrete, MultiBinary or a Box of floats, not {space}")
+    count = math.prod(space.shape or ()) if continuous else math.prod(_choices(space)[1])
+    if count > MOST_ACTIONS:
+        raise InputError(f"env: {count:,} actions; the limit is {MOST_ACTIONS:,}")
+    if isinstance(space, spaces.Box):
+        return ContinuousActions(space.low, space.high)
+    ranges = [range(start, start + length) for start, length in zip(*_choices(space), strict=True)]
+    return DiscreteActions(np.array(list(itertools.product(*ranges)), space.dtype).reshape(-1, *space.shape or ()))

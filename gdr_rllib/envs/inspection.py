@@ -1,0 +1,101 @@
+"""Tries an experiment's environment before training, so that mistakes surface at once."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gdr_rllib.core.belief_filter import checked_log_likelihood
+from gdr_rllib.core.seeding import Stream, random_stream
+from gdr_rllib.core.spaces import ContinuousActions, Spaces
+from gdr_rllib.envs.pool import TaskPool
+from gdr_rllib.envs.shipment import Shipment
+from gdr_rllib.envs.user_code import find_function
+from gdr_rllib.errors import InputError
+from gdr_rllib.experiment.schema import Experiment
+
+# Every task gets a short trial. Only tasks of groups that still look alike get the long one.
+_SHORT_TRIAL, _LONG_TRIAL = 10, 500
+
+
+class Inspection(NamedTuple):
+    spaces: dict[str, Any]
+    warnings: list[str]
+
+
+def inspect_shipped(experiment: Experiment, shipment: Shipment) -> Inspection | InputError:
+    """A fault is returned, not raised, so that its message arrives whole from another machine."""
+    try:
+        shipment.install()
+        return inspect_environment(experiment)
+    except InputError as error:
+        return error
+
+
+def inspect_environment(experiment: Experiment) -> Inspection:
+    pool = TaskPool(experiment)
+    try:
+        _check_algorithm(experiment, pool.spaces)
+        model = experiment.task_model()
+        behaviours = [_behaviour(pool, task, _SHORT_TRIAL) for task in range(len(model.task_names))]
+        suspects = [group for alike in _alike_groups(model.task_weights, behaviours) for group in alike]
+        for task in np.flatnonzero(model.task_weights[suspects].sum(0)).tolist():
+            behaviours[task] = _behaviour(pool, task, _LONG_TRIAL)
+    finally:
+        pool.close()
+    warnings = [
+        f"groups {' and '.join(repr(model.group_names[group]) for group in alike)} behaved identically over "
+        f"{_LONG_TRIAL} random steps, so a belief may be unable to tell them apart"
+        for alike in _alike_groups(model.task_weights, behaviours)
+    ]
+    unused = np.flatnonzero(model.task_weights.sum(0) == 0)
+    warnings += [f"task {model.task_names[task]!r} is in no group, so it is never played" for task in unused]
+    return Inspection(pool.spaces.state(), warnings)
+
+
+def _check_algorithm(experiment: Experiment, spaces: Spaces) -> None:
+    actions = spaces.actions
+    if experiment.algorithm == "dqn" and not spaces.discrete:
+        raise InputError("algorithm: dqn needs discrete actions, and this environment's are continuous; use sac or ppo")
+    if experiment.algorithm == "sac" and not isinstance(actions, ContinuousActions):
+        raise InputError("algorithm: sac needs continuous actions, and this environment's are discrete; use dqn or ppo")
+    if experiment.algorithm == "sac" and isinstance(actions, ContinuousActions) and not actions.bounded:
+        raise InputError("algorithm: sac squashes actions into their bounds, and some here are infinite; use ppo")
+
+
+def _behaviour(pool: TaskPool, task: int, steps: int) -> int:
+    """A fingerprint of what a task shows under actions and seeds that all tasks share."""
+    experiment, spaces = pool.experiment, pool.spaces
+    rng, size = random_stream(0, Stream.CHECKS), spaces.actions.size
+    actions = (
+        rng.integers(size, size=steps) if spaces.discrete else rng.uniform(-1, 1, (steps, size)).astype(np.float32)
+    )
+    likelihood = find_function(experiment.likelihood, "likelihood") if experiment.likelihood else None
+    instance, seen, ended = pool.acquire(task), [], True
+    for step, action in enumerate(spaces.actions.decode(actions)):
+        with pool.blaming(task):
+            if ended:
+                following, _ = instance.env.reset(seed=step)
+                seen.append(spaces.observations.flatten(following).tobytes())
+            observation = following
+            following, reward, terminated, truncated, _ = instance.env.step(action)
+            ended = terminated or truncated
+            seen.append(np.append(spaces.observations.flatten(following), [float(reward), terminated]).tobytes())
+        if likelihood is not None:
+            try:
+                checked_log_likelihood(
+                    likelihood(observation, action, float(reward), following), len(experiment.groups)
+                )
+            except Exception as error:
+                raise InputError(f"likelihood: {type(error).__name__}: {error}") from error
+    pool.release(instance)
+    return hash(tuple(seen))
+
+
+def _alike_groups(task_weights: np.ndarray, behaviours: list[int]) -> list[list[int]]:
+    """Sets of groups that are the same mixture of behaviours."""
+    _, kinds = np.unique(behaviours, return_inverse=True)
+    by_mixture = defaultdict(list)
+    for group, weights in enumerate(task_weights):
+        by_mixture[np.bincount(kinds, weights).round(6).tobytes()].append(group)
+    return [groups for groups in by_mixture.values() if len(groups) > 1]

@@ -1,0 +1,32 @@
+# Table 7's tasks: one dead joint, and a lighter or heavier torso. Settings are tuned to learn fast.
+env: HalfCheetah-v5
+algorithm: sac
+steps: 300000
+xi: 0.1
+training: {learning_starts: 5000, policy_delay: 2}
+tasks:
+  back-thigh-0.9: {faults: {dead: 0, mass: {torso: 0.9}}}
+  back-thigh-1.0: {faults: {dead: 0, mass: {torso: 1.0}}}
+  back-thigh-1.1: {faults: {dead: 0, mass: {torso: 1.1}}}
+  back-shin-0.9: {faults: {dead: 1, mass: {torso: 0.9}}}
+  back-shin-1.0: {faults: {dead: 1, mass: {torso: 1.0}}}
+  back-shin-1.1: {faults: {dead: 1, mass: {torso: 1.1}}}
+  back-foot-0.9: {faults: {dead: 2, mass: {torso: 0.9}}}
+  back-foot-1.0: {faults: {dead: 2, mass: {torso: 1.0}}}
+  back-foot-1.1: {faults: {dead: 2, mass: {torso: 1.1}}}
+  front-thigh-0.9: {faults: {dead: 3, mass: {torso: 0.9}}}
+  front-thigh-1.0: {faults: {dead: 3, mass: {torso: 1.0}}}
+  front-thigh-1.1: {faults: {dead: 3, mass: {torso: 1.1}}}
+  front-shin-0.9: {faults: {dead: 4, mass: {torso: 0.9}}}
+  front-shin-1.0: {faults: {dead: 4, mass: {torso: 1.0}}}
+  front-shin-1.1: {faults: {dead: 4, mass: {torso: 1.1}}}
+  front-foot-0.9: {faults: {dead: 5, mass: {torso: 0.9}}}
+  front-foot-1.0: {faults: {dead: 5, mass: {torso: 1.0}}}
+  front-foot-1.1: {faults: {dead: 5, mass: {torso: 1.1}}}
+groups:
+  back-thigh: [back-thigh-0.9, back-thigh-1.0, back-thigh-1.1]
+  back-shin: [back-shin-0.9, back-shin-1.0, back-shin-1.1]
+  back-foot: [back-foot-0.9, back-foot-1.0, back-foot-1.1]
+  front-thigh: [front-thigh-0.9, front-thigh-1.0, front-thigh-1.1]
+  front-shin: [front-shin-0.9, front-shin-1.0, front-shin-1.1]
+  front-foot: [front-foot-0.9, front-foot-1.0, front-foot-1.1]

@@ -1,0 +1,1 @@
+"""The RLlib algorithms: thin classes over `core` and `envs`."""

@@ -1,0 +1,162 @@
+"""`gdr evaluate`: how a run's score holds up as its belief gets worse. Needs neither Ray nor torch."""
+
+import json
+import math
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from gdr_rllib.core.agent_state import AgentState
+from gdr_rllib.core.estimator import BeliefQuality
+from gdr_rllib.core.seeding import Stream
+from gdr_rllib.core.storage import EVALUATION, read_versioned_json, write_json
+from gdr_rllib.envs.beliefs import NEEDS_ESTIMATOR, TAKES_NOISE, BeliefKind, BeliefSource, NoiseKind
+from gdr_rllib.envs.episodes import Play, PlayedEpisode, play_episodes, side_by_side
+from gdr_rllib.envs.pool import TaskPool
+from gdr_rllib.envs.user_code import search_folder
+from gdr_rllib.errors import GdrWarning, InputError
+from gdr_rllib.workflows.run_folder import RunFolder
+
+DEFAULT_LEVELS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
+MOST_EPISODES = 1_000_000
+_ERROR_CURVE_STEPS = 100
+_RESULT_KEY = ("belief", "noise", "level", "switch_at")
+
+
+def evaluate(
+    run: Path | str,
+    *,
+    belief: BeliefKind | None = None,
+    noise: NoiseKind = "flicker",
+    levels: Sequence[float] = DEFAULT_LEVELS,
+    episodes: int = 100,
+    seed: int = 0,
+    switch_at: int | None = None,
+) -> list[dict[str, Any]]:
+    """One result per belief and noise level, also kept in the run's `evaluation.json`.
+
+    With no `belief`, the simulated belief at each level and then the learned one. Episodes are
+    shared equally among the groups, and come from streams that training and validation never use.
+    """
+    _check_arguments(belief, noise, levels, episodes, seed, switch_at)
+    trained = TrainedRun(run)
+    kinds: list[BeliefKind] = [belief] if belief else ["simulated", "learned"][: 2 if trained.agent.estimator else 1]  # type: ignore[assignment]
+    sources = [
+        BeliefSource(kind, noise, level) for kind in kinds for level in (levels if kind in TAKES_NOISE else [0.0])
+    ]
+    try:
+        results = [trained.result(source, episodes=episodes, seed=seed, switch_at=switch_at) for source in sources]
+    finally:
+        trained.pool.close()
+    _keep(trained.folder, results)
+    return results
+
+
+def _check_arguments(
+    belief: Any, noise: Any, levels: Sequence[float], episodes: int, seed: int, switch_at: int | None
+) -> None:
+    for name, value, choices in (
+        ("belief", belief or "exact", get_args(BeliefKind)),
+        ("noise", noise, get_args(NoiseKind)),
+    ):
+        if value not in choices:
+            raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+    if not levels or not all(0 <= level <= 1 for level in levels):
+        raise InputError(f"noise levels must be from 0 to 1, not {list(levels)}")
+    if not 1 <= episodes <= MOST_EPISODES:
+        raise InputError(f"episodes must be from 1 to {MOST_EPISODES:,}, not {episodes}")
+    if seed < 0 or (switch_at is not None and switch_at < 1):
+        raise InputError("seed cannot be negative, and the switch must come after step 0")
+
+
+class TrainedRun:
+    """A run's best policy, with its environment."""
+
+    def __init__(self, run: Path | str, **env_arguments: Any) -> None:
+        self.folder = RunFolder(run)
+        file = self.folder.experiment_file()
+        self.experiment = file.resolve()
+        self.agent = AgentState.load(self.folder.path)
+        search_folder(file.folder)
+        try:
+            self.pool = TaskPool(self.experiment, **env_arguments)
+        except InputError as error:
+            raise InputError(f"{file.name}: {error}") from error
+        same_actions = self.pool.spaces.actions.size == self.agent.spaces.actions.size
+        if self.pool.spaces.observations.layout != self.agent.spaces.observations.layout or not same_actions:
+            raise InputError(f"{file.name}: the environment's spaces are no longer those that the run was trained on")
+
+    def check_can_use(self, kind: BeliefKind) -> None:
+        if kind in NEEDS_ESTIMATOR and self.agent.estimator is None:
+            raise InputError(
+                f"{self.folder.path} has no learned belief yet; finish it with `gdr resume {self.folder.path}`"
+            )
+
+    def result(self, source: BeliefSource, *, episodes: int, seed: int, switch_at: int | None) -> dict[str, Any]:
+        self.check_can_use(source.kind)
+        model, agent = self.experiment.task_model(), self.agent
+        episodes = math.ceil(episodes / model.group_count) * model.group_count
+        width = side_by_side(self.experiment, episodes)
+        play = Play(
+            agent.policy, agent.estimator, source, seed, Stream.TEST_EPISODES, switch_at=switch_at, side_by_side=width
+        )
+        with threadpool_limits(1, user_api="blas"):
+            played = sorted(play_episodes(self.pool, play, range(episodes)), key=lambda episode: episode.number)
+        scores = np.array([episode.score for episode in played]).reshape(-1, model.group_count)
+        means, variances = scores.mean(0), scores.var(0, ddof=1) / len(scores) if len(scores) > 1 else None
+        beliefs, groups = (
+            np.concatenate([getattr(episode, name) for episode in played]) for name in ("beliefs", "true_groups")
+        )
+        return {
+            "run": str(self.folder.path),
+            "method": self.experiment.method,
+            "belief": source.kind,
+            "noise": source.noise if source.kind in TAKES_NOISE else None,
+            "level": float(source.level),
+            "switch_at": switch_at,
+            "score": self.experiment.score,
+            "episodes": episodes,
+            "seed": seed,
+            "policy_env_steps": agent.env_steps,
+            "env_steps": len(groups),
+            "mean_return": float(means @ model.group_weights),
+            "standard_error": None if variances is None else float(np.sqrt(variances @ model.group_weights**2)),
+            "worst_group_return": float(means.min()),
+            "group_returns": dict(zip(model.group_names, means.tolist(), strict=True)),
+            **vars(BeliefQuality.of(beliefs, groups)),
+            "uses_reward": bool(source.kind in NEEDS_ESTIMATOR and agent.estimator and agent.estimator.uses_reward),
+            "belief_error_by_step": _error_by_step(played),
+        }
+
+
+def _error_by_step(played: list[PlayedEpisode]) -> list[float]:
+    """The mean total variation from the truth at each of the first steps, over the episodes that last that long."""
+    totals, counts = np.zeros(_ERROR_CURVE_STEPS), np.zeros(_ERROR_CURVE_STEPS)
+    for episode in played:
+        steps = np.arange(min(len(episode.beliefs), _ERROR_CURVE_STEPS))
+        totals[steps] += 1 - episode.beliefs[steps, episode.true_groups[steps]]
+        counts[steps] += 1
+    return list(np.round(totals[counts > 0] / counts[counts > 0], 4).tolist())
+
+
+def stored_results(folder: RunFolder) -> list[dict[str, Any]]:
+    """The latest result of each kind for the run's present policy."""
+    path = folder.path / "evaluation.json"
+    results = read_versioned_json(path, EVALUATION)["results"] if path.exists() else []
+    current = folder.summary().get("best_env_steps")
+    return [result | {"run": str(folder.path)} for result in results if result["policy_env_steps"] == current]
+
+
+def _keep(folder: RunFolder, results: list[dict[str, Any]]) -> None:
+    latest = {json.dumps([result[name] for name in _RESULT_KEY]): result for result in stored_results(folder) + results}
+    kept = [{name: value for name, value in result.items() if name != "run"} for result in latest.values()]
+    try:
+        write_json(
+            folder.path / "evaluation.json", {"format": EVALUATION.name, "version": EVALUATION.version, "results": kept}
+        )
+    except OSError as error:
+        warnings.warn(f"the results are not kept in {folder.path}: {error.strerror}", GdrWarning, stacklevel=3)

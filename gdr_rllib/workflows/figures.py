@@ -1,0 +1,70 @@
+"""What all pictures share, and the robustness curve that `gdr evaluate` draws."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#777777")  # Okabe and Ito
+SCORE_LABELS = {"return": "return", "success": "success rate"}
+_MOST_GROUP_LINES = 7
+_STYLE: dict[Any, Any] = {
+    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),  # type: ignore[attr-defined]
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "grid.alpha": 0.25,
+    "legend.frameon": False,
+    "text.parse_math": False,  # names come from users, and may hold dollar signs
+}
+
+
+@contextmanager
+def picture(path: Path, *, width: float = 7.5, height: float = 4.2) -> Iterator[Figure]:
+    """A figure that is saved when the block ends."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message="Glyph .* missing")
+        figure = Figure(figsize=(width, height), layout="constrained", dpi=130)
+        yield figure
+        figure.savefig(path)
+
+
+def draw_robustness(results: list[dict[str, Any]], path: Path) -> None:
+    """Score against noise level: one line per run, with its groups when there is only one run."""
+    runs = list(dict.fromkeys(result["run"] for result in results))
+    with picture(path) as figure:
+        axes = figure.subplots()
+        for index, run in enumerate(runs):
+            own, colour = [result for result in results if result["run"] == run], COLOURS[index % len(COLOURS)]
+            prefix = f"{run}: " if len(runs) > 1 else ""
+            curve = sorted((result for result in own if result["noise"]), key=lambda result: result["level"])
+            levels = [result["level"] for result in curve]
+            if curve:
+                means, errors = (
+                    [result["mean_return"] for result in curve],
+                    [2 * (result["standard_error"] or 0) for result in curve],
+                )
+                label = f"{prefix}{curve[0]['belief']} belief"
+                axes.errorbar(levels, means, errors, color=colour, marker="o", linewidth=2.5, capsize=3, label=label)
+            if curve and len(runs) == 1 and len(curve[0]["group_returns"]) <= _MOST_GROUP_LINES:
+                for name, shade in zip(curve[0]["group_returns"], COLOURS[1:], strict=False):
+                    axes.plot(
+                        levels,
+                        [result["group_returns"][name] for result in curve],
+                        color=shade,
+                        linewidth=1,
+                        label=f"group {name}",
+                    )
+            for result in (result for result in own if not result["noise"]):
+                axes.axhline(
+                    result["mean_return"], color=colour, linestyle="--", label=f"{prefix}{result['belief']} belief"
+                )
+        noise = next((result["noise"] for result in results if result["noise"]), "belief")
+        axes.set(xlabel=f"{noise} noise level (0 is clean)", ylabel=f"mean {SCORE_LABELS[results[0]['score']]}")
+        axes.set_title(f"{runs[0] if len(runs) == 1 else 'Runs'} (bars: 2 standard errors over episodes)", fontsize=10)
+        axes.legend(fontsize=9)

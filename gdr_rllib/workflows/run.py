@@ -1,0 +1,124 @@
+"""An algorithm at work in a run folder: its logs, its checkpoints and its results."""
+
+import math
+import time
+from contextlib import ExitStack
+from typing import Any
+
+from ray.rllib.core import DEFAULT_MODULE_ID
+from tensorboardX import SummaryWriter
+
+from gdr_rllib.core.storage import write_json
+from gdr_rllib.errors import TrainingError
+from gdr_rllib.rllib.algorithm import GDRAlgorithm
+from gdr_rllib.workflows.run_folder import RunFolder
+
+# Saves are spaced at least this many times their own length apart, which bounds their cost at 2%.
+_TRAINING_PER_SAVE = 50
+_MOST_HISTORY_ROWS = 2000
+
+
+class Run:
+    """The caller holds the folder's lock."""
+
+    def __init__(self, algorithm: GDRAlgorithm, folder: RunFolder, cleanup: ExitStack) -> None:
+        self.algorithm, self.folder = algorithm, folder
+        self.history: list[dict[str, float]] = []
+        self._checkpoint_seconds = 0.0
+        folder.remove_partial_files()
+        state = folder.load_checkpoint()
+        if state is not None:
+            algorithm.load_whole_state(state["algorithm"])
+            self.history, self._checkpoint_seconds = state["history"], state["checkpoint_seconds"]
+        self._saved_steps = algorithm.progress.env_steps
+        self._board = SummaryWriter(str(folder.path / "tensorboard"), purge_step=self._saved_steps + 1, flush_secs=10)
+        cleanup.callback(self._board.close)
+        self._next_save = time.monotonic() + algorithm.experiment.checkpoint_seconds
+
+    def step(self) -> dict[str, Any]:
+        """One iteration, logged, and saved if a checkpoint is due."""
+        result = self.algorithm.train()
+        self._log(result)
+        if time.monotonic() >= self._next_save:
+            self.save()
+        return dict(result)
+
+    def save(self) -> None:
+        algorithm, started = self.algorithm, time.monotonic()
+        if algorithm.progress.env_steps == self._saved_steps:
+            return
+        state = {
+            "algorithm": algorithm.whole_state(),
+            "history": self.history,
+            "checkpoint_seconds": self._checkpoint_seconds,
+        }
+        try:
+            self.folder.save_checkpoint(algorithm.progress.env_steps, state)
+            self._write_results(final=False)
+        except OSError as error:
+            raise TrainingError(
+                f"cannot save: {error}. Earlier checkpoints are whole; free some space and run `gdr resume {self.folder.path}`"
+            ) from error
+        self._saved_steps = algorithm.progress.env_steps
+        spent, interval = time.monotonic() - started, algorithm.experiment.checkpoint_seconds
+        self._checkpoint_seconds += spent
+        self._next_save = time.monotonic() + (interval and max(interval, _TRAINING_PER_SAVE * spent))
+
+    def finish(self) -> dict[str, Any]:
+        self.save()
+        self._write_results(final=True)
+        return self.folder.summary()
+
+    def _write_results(self, *, final: bool) -> None:
+        algorithm, progress = self.algorithm, self.algorithm.progress
+        agent = algorithm.agent_state(with_estimator=final)
+        agent.save(self.folder.path)
+        self.folder.write_history(self.history)
+        estimator = agent.estimator
+        summary = {
+            "finished": final,
+            "env_steps": progress.env_steps,
+            "updates": progress.updates,
+            "train_seconds": progress.train_seconds,
+            "checkpoint_seconds": self._checkpoint_seconds,
+            "estimator_steps": progress.estimator_steps,
+            "xi": algorithm.xi,
+            "precision": algorithm.on_learner(
+                lambda learner: str(learner.trainer.product_dtype).removeprefix("torch.")
+            ),
+            "best_env_steps": agent.env_steps,
+            "best_validation_score": progress.best and progress.best.score,
+            "estimator": estimator and {"uses_reward": estimator.uses_reward, **vars(estimator.held_out)},
+        }
+        write_json(self.folder.path / "summary.json", summary)
+
+    def _log(self, result: dict[str, Any]) -> None:
+        episodes, own, learner = result["env_runners"], result["gdr"], dict(result["learners"][DEFAULT_MODULE_ID])
+        progress = self.algorithm.progress
+        scalars = {
+            "return/mean": episodes["episode_return_mean"],
+            **{f"return/group/{name}": value for name, value in episodes.get("group_returns", {}).items()},
+            "return/score": episodes.get("episode_score_mean"),
+            "return/validation": own.get("validation_score"),
+            "belief/error": own["belief_error"],
+            "adversary/value_drop": learner.pop("value_drop", None),
+            "adversary/xi": own["xi"],
+            "phase": own["phase"],
+            "speed/env_steps_per_second": own["steps_per_second"],
+            **{f"{'loss' if name.endswith('loss') else 'learner'}/{name}": value for name, value in learner.items()},
+        }
+        scalars = {name: value for name, value in scalars.items() if value is not None and not math.isnan(value)}
+        for name, value in scalars.items():
+            self._board.add_scalar(name, value, progress.env_steps)
+
+        since_last = progress.env_steps - (self.history[-1]["env_steps"] if self.history else 0)
+        if "validation_score" in own or since_last * _MOST_HISTORY_ROWS >= self.algorithm.experiment.steps:
+            kept = {
+                "return": "return/mean",
+                "score": "return/score",
+                "belief_error": "belief/error",
+                "value_drop": "adversary/value_drop",
+                "validation_score": "return/validation",
+            }
+            row = {column: scalars[name] for column, name in kept.items() if name in scalars}
+            self.history.append({"env_steps": progress.env_steps, "train_seconds": progress.train_seconds, **row})

@@ -1,0 +1,111 @@
+"""`gdr train` and `gdr resume`."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gdr_rllib.errors import InputError
+from gdr_rllib.experiment.loading import ExperimentFile, ExperimentSource
+from gdr_rllib.experiment.schema import Experiment
+from gdr_rllib.workflows.interrupts import Interrupted, deferred_signals
+from gdr_rllib.workflows.run_folder import RunFolder, check_is_new, sole_writer, stored_form
+
+if TYPE_CHECKING:
+    from gdr_rllib.rllib.config import GDRConfig
+    from gdr_rllib.workflows.run import Run
+
+# Called after each iteration with RLlib's result and the number of steps that the run is to take.
+OnResult = Callable[[dict[str, Any], int], None]
+
+
+def train(
+    experiment: ExperimentSource,
+    out: Path | str,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    address: str | None = None,
+    on_result: OnResult | None = None,
+) -> dict[str, Any]:
+    """Train a preset, a YAML file or a dict into the new folder `out`, and return the run's summary."""
+    file, folder = ExperimentFile.open(experiment), RunFolder(out)
+    resolved = file.resolve(overrides)
+    stored_form(resolved)  # fails now if the run could not be stored
+    check_is_new(folder.path)
+    with ExitStack() as cleanup:
+        config = start_for(resolved, file, address, cleanup)
+        return _run_to_end(open_run(config, folder, cleanup, code_folder=file.folder), on_result)
+
+
+def resume(
+    run: Path | str,
+    *,
+    steps: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    address: str | None = None,
+    on_result: OnResult | None = None,
+) -> dict[str, Any]:
+    """Go on from a run's newest checkpoint, to its planned number of steps or to a new total of `steps`."""
+    folder, overrides = RunFolder(run), dict(overrides or {})
+    file = folder.experiment_file()
+    for key in overrides:
+        if not key.startswith(("resources.", "checkpoint_seconds")):
+            raise InputError(f"a resumed run can change only resources.* and checkpoint_seconds, not {key}")
+    resolved = file.resolve(overrides | ({} if steps is None else {"steps": steps}))
+    with ExitStack() as cleanup:
+        cleanup.enter_context(sole_writer(folder.path))
+        summary = folder.summary()
+        if steps is not None and steps < min(summary.get("env_steps", 0), file.resolve().steps):
+            raise InputError(f"steps is the new total, and {folder.path} has already taken {summary['env_steps']:,}")
+        if summary.get("finished") and summary["env_steps"] >= resolved.steps:
+            return summary
+        opened = open_run(start_for(resolved, file, address, cleanup), folder, cleanup, code_folder=None)
+        folder.write_experiment(resolved)
+        return _run_to_end(opened, on_result)
+
+
+def config_for(experiment: Experiment, file: ExperimentFile) -> "GDRConfig":
+    # Imported late: Ray takes seconds to load, and a typing mistake should not wait for it.
+    from gdr_rllib.rllib.algorithms import CONFIG_CLASSES
+
+    return CONFIG_CLASSES[experiment.algorithm]().experiment(dataclasses.replace(file, document=experiment.document()))
+
+
+def start_for(experiment: Experiment, file: ExperimentFile, address: str | None, cleanup: ExitStack) -> "GDRConfig":
+    """Check what can be checked without Ray, and then start it or join it."""
+    from gdr_rllib.rllib.preflight import check_before_ray
+    from gdr_rllib.rllib.ray_session import private_ray, uses_own_ray
+
+    config = config_for(experiment, file)
+    if uses_own_ray(address):
+        config = check_before_ray(config)
+    cleanup.enter_context(private_ray(address, resources=experiment.resources.per_runner))
+    return config
+
+
+def open_run(config: "GDRConfig", folder: RunFolder, cleanup: ExitStack, *, code_folder: Path | None) -> "Run":
+    """With a `code_folder` the run is new, and its folder is made only once the algorithm stands."""
+    from gdr_rllib.workflows.run import Run
+
+    algorithm: Any = config.build_algo()
+    cleanup.callback(algorithm.stop)
+    if code_folder is not None:
+        cleanup.enter_context(sole_writer(folder.path))
+        check_is_new(folder.path)
+        folder.create(algorithm.experiment, code_folder)
+    return Run(algorithm, folder, cleanup)
+
+
+def _run_to_end(run: "Run", on_result: OnResult | None) -> dict[str, Any]:
+    algorithm = run.algorithm
+    with deferred_signals(lambda: setattr(algorithm, "stop_requested", True)) as received:
+        while not (algorithm.finished or received):
+            result = run.step()
+            if on_result is not None:
+                on_result(result, algorithm.experiment.steps)
+        run.save()
+    if received:
+        steps, path = algorithm.progress.env_steps, run.folder.path
+        raise Interrupted(received[0], f"Saved at step {steps:,}. Continue with: gdr resume {path}")
+    return run.finish()
