@@ -14,7 +14,7 @@ setup(
     license="MIT",
     python_requires=">=3.11",
     packages=find_packages(include=["gdr_rllib", "gdr_rllib.*"]),
-    package_data={"gdr_rllib": ["py.typed", "presets/*.yaml", "workflows/*.html"]},
+    package_data={"gdr_rllib": ["py.typed", "presets/*.yaml", "workflows/reporting/*.html"]},
     entry_points={"console_scripts": ["gdr = gdr_rllib.cli.main:main"]},
     install_requires=[
         "ray[rllib]==2.61.*",  # gdr_rllib/rllib/internals.py relies on this version's private parts

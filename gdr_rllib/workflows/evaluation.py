@@ -42,7 +42,7 @@ def evaluate(
     With no `belief`, the simulated belief at each level and then the learned one. Episodes are
     shared equally among the groups, and come from streams that training and validation never use.
     """
-    _check_arguments(belief, noise, levels, episodes, seed, switch_at)
+    check_play_arguments(belief, noise, levels, episodes, seed, switch_at)
     trained = TrainedRun(run)
     kinds: list[BeliefKind] = [belief] if belief else ["simulated", "learned"][: 2 if trained.agent.estimator else 1]  # type: ignore[assignment]
     sources = [
@@ -56,7 +56,7 @@ def evaluate(
     return results
 
 
-def _check_arguments(
+def check_play_arguments(
     belief: Any, noise: Any, levels: Sequence[float], episodes: int, seed: int, switch_at: int | None
 ) -> None:
     for name, value, choices in (

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#777777")  # Okabe and Ito
@@ -68,3 +69,29 @@ def draw_robustness(results: list[dict[str, Any]], path: Path) -> None:
         axes.set(xlabel=f"{noise} noise level (0 is clean)", ylabel=f"mean {SCORE_LABELS[results[0]['score']]}")
         axes.set_title(f"{runs[0] if len(runs) == 1 else 'Runs'} (bars: 2 standard errors over episodes)", fontsize=10)
         axes.legend(fontsize=9)
+
+
+def draw_heat_map(axes: Any, cells: dict[tuple[Any, Any], float], *, across: str, down: str) -> None:
+    """`cells` maps (value across, value down) to a score."""
+
+    def ticks(side: int) -> list[Any]:
+        return sorted(
+            {cell[side] for cell in cells},
+            key=lambda value: (0, value) if isinstance(value, int | float) else (1, str(value)),
+        )
+
+    def label(value: Any) -> str:
+        return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+    columns, rows = ticks(0), ticks(1)
+    grid = np.array([[cells.get((column, row), np.nan) for column in columns] for row in rows])
+    image = axes.imshow(grid, cmap="viridis", aspect="auto", origin="lower")
+    for (column, row), score in cells.items():
+        colour = "black" if image.norm(score) > 0.6 else "white"
+        axes.text(
+            columns.index(column), rows.index(row), f"{score:.4g}", ha="center", va="center", color=colour, fontsize=9
+        )
+    axes.set_xticks(range(len(columns)), map(label, columns))
+    axes.set_yticks(range(len(rows)), map(label, rows))
+    axes.set(xlabel=across, ylabel=down)
+    axes.grid(False)

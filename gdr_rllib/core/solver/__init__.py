@@ -1,0 +1,1 @@
+"""Equations 4 and 5 on tabular models."""

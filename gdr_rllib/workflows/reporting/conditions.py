@@ -1,0 +1,142 @@
+"""Sorts runs into studies (one environment) and conditions (the same experiment but for its seed)."""
+
+import json
+import math
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from gdr_rllib.core.methods import MethodName
+from gdr_rllib.errors import GdrWarning, InputError
+from gdr_rllib.experiment.schema import Experiment
+from gdr_rllib.workflows.evaluation import DEFAULT_LEVELS, evaluate, stored_results
+from gdr_rllib.workflows.run_folder import RunFolder
+
+NOISES = ("flicker", "stuck")
+_STUDY_KEYS = ("env", "env_kwargs", "max_episode_steps", "score", "tasks", "groups", "group_weights")
+_IRRELEVANT_KEYS = ("seed", "resources", "checkpoint_seconds")
+
+
+@dataclass(frozen=True)
+class EvaluatedRun:
+    folder: RunFolder
+    experiment: Experiment
+    results: dict[tuple[str, float], dict[str, Any]]  # by (noise, level); the learned belief is ("learned", 0)
+
+
+@dataclass(frozen=True)
+class Condition:
+    label: str
+    settings: dict[str, Any]  # by dotted key
+    runs: list[EvaluatedRun]
+
+    def values(self, noise: str, level: float, name: str = "mean_return") -> np.ndarray:
+        """One entry per seed."""
+        return np.array([run.results[noise, level][name] for run in self.runs])
+
+    def curve(self, noise: str) -> np.ndarray:
+        """[seeds, levels]."""
+        return np.stack([self.values(noise, level) for level in DEFAULT_LEVELS], 1)
+
+
+@dataclass(frozen=True)
+class Study:
+    title: str
+    conditions: list[Condition]
+
+    @property
+    def experiment(self) -> Experiment:
+        return self.conditions[0].runs[0].experiment
+
+
+def find_runs(paths: Iterable[Path | str]) -> list[RunFolder]:
+    found: dict[Path, RunFolder] = {}
+    for path in (Path(path).expanduser() for path in paths):
+        folders = sorted(record.parent for record in path.rglob("run.json"))
+        if not folders:
+            raise InputError(f"{path} holds no run")
+        for folder in map(RunFolder, folders):
+            if folder.summary().get("finished"):
+                found.setdefault(folder.path.resolve(), folder)
+            else:
+                warnings.warn(f"{folder.path} is unfinished, and is left out", GdrWarning, stacklevel=2)
+    if not found:
+        raise InputError("none of these runs has finished")
+    return list(found.values())
+
+
+def load_studies(folders: list[RunFolder], *, episodes: int, on_evaluate: Callable[[Path], None]) -> list[Study]:
+    sorted_runs: dict[str, dict[str, dict[int, EvaluatedRun]]] = defaultdict(lambda: defaultdict(dict))
+    for folder in folders:
+        experiment = folder.experiment_file().resolve()
+        document = experiment.document()
+        seeds = sorted_runs[repr([document[key] for key in _STUDY_KEYS])][json.dumps(_settings(document))]
+        if experiment.seed in seeds:
+            message = f"{folder.path} repeats the experiment and seed of {seeds[experiment.seed].folder.path}, and is left out"
+            warnings.warn(message, GdrWarning, stacklevel=2)
+        else:
+            seeds[experiment.seed] = EvaluatedRun(
+                folder, experiment, _results(folder, experiment, episodes, on_evaluate)
+            )
+    return [_study(conditions) for conditions in sorted_runs.values()]
+
+
+def _settings(document: dict[str, Any]) -> dict[str, Any]:
+    flat = {}
+    for key, value in document.items():
+        if key not in _STUDY_KEYS + _IRRELEVANT_KEYS:
+            flat |= {f"{key}.{name}": item for name, item in value.items()} if isinstance(value, dict) else {key: value}
+    return flat
+
+
+def _results(
+    folder: RunFolder, experiment: Experiment, episodes: int, on_evaluate: Callable[[Path], None]
+) -> dict[Any, Any]:
+    """Stored results count only if they come from the very episodes that every other run plays."""
+    played = math.ceil(episodes / len(experiment.groups)) * len(experiment.groups)
+    usable = [
+        result
+        for result in stored_results(folder)
+        if (result["episodes"], result["seed"], result["switch_at"]) == (played, 0, None)
+        and result["belief"] in ("simulated", "learned")
+    ]
+    known = {(result["noise"] or "learned", result["level"]) for result in usable}
+    missing: dict[Any, list[float]] = {
+        noise: [level for level in DEFAULT_LEVELS if (noise, level) not in known] for noise in NOISES
+    }
+    if any(missing.values()) or ("learned", 0) not in known:
+        on_evaluate(folder.path)
+    for noise, levels in missing.items():
+        usable += (
+            evaluate(folder.path, belief="simulated", noise=noise, levels=levels, episodes=episodes) if levels else []
+        )
+    if ("learned", 0) not in known:
+        usable += evaluate(folder.path, belief="learned", episodes=episodes)
+    return {(result["noise"] or "learned", result["level"]): result for result in usable}
+
+
+def _study(runs_by_settings: dict[str, dict[int, EvaluatedRun]]) -> Study:
+    settings = [json.loads(text) for text in runs_by_settings]
+    conditions = [
+        Condition(_label(own, settings), own, [seeds[seed] for seed in sorted(seeds)])
+        for own, seeds in zip(settings, runs_by_settings.values(), strict=True)
+    ]
+    conditions.sort(key=lambda condition: (get_args(MethodName).index(condition.settings["method"]), condition.label))
+    experiment = conditions[0].runs[0].experiment
+    return Study(f"{experiment.env} ({len(experiment.groups)} groups, {len(experiment.tasks)} tasks)", conditions)
+
+
+def _label(own: dict[str, Any], everyone: list[dict[str, Any]]) -> str:
+    """The method, and the settings in which conditions differ. An algorithm's name stands for its own defaults."""
+    peers = [other for other in everyone if other["algorithm"] == own["algorithm"]]
+    varied = [key for key in own if key != "method" and any(other[key] != own[key] for other in peers)]
+    details = [
+        f"{key.removeprefix('training.')}={f'{own[key]:.4g}' if isinstance(own[key], float) else own[key]}"
+        for key in varied
+    ]
+    return " ".join([own["method"], *([own["algorithm"]] if len(peers) < len(everyone) else []), *details])

@@ -1,0 +1,85 @@
+"""Writes the page, and beside it each figure as PNG and each set of numbers as CSV."""
+
+import base64
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from gdr_rllib import __version__
+from gdr_rllib.core.statistics import Estimate
+from gdr_rllib.core.storage import write_text
+from gdr_rllib.errors import InputError
+from gdr_rllib.workflows.csv_text import write_csv
+from gdr_rllib.workflows.evaluation import check_play_arguments
+from gdr_rllib.workflows.figures import picture
+from gdr_rllib.workflows.reporting import charts, tables
+from gdr_rllib.workflows.reporting.conditions import NOISES, Study, find_runs, load_studies
+
+_MARK = '<meta name="generator" content="gdr_rllib'
+_CHARTS = {
+    "robustness": (charts.robustness, "Score against the noise in the simulated belief."),
+    "learning": (charts.learning_curves, "Learning curves."),
+    "groups": (charts.group_returns, "Score in each group."),
+    "belief-error": (charts.belief_error, "Belief error over an episode."),
+    "maps": (charts.sweep_maps, "The mean score over noise levels, by xi and pretraining length."),
+}
+
+
+def report(
+    runs: Iterable[Path | str] | Path | str,
+    out: Path | str,
+    *,
+    episodes: int = 100,
+    on_evaluate: Callable[[Path], None] = lambda _: None,
+) -> Path:
+    """Write the page `out` from run folders, or folders that hold them. Returns the folder of its PNG and CSV files."""
+    out = Path(out).expanduser()
+    check_play_arguments(None, "flicker", [0], episodes, 0, None)
+    if out.suffix != ".html" or out.is_dir():
+        raise InputError(f"the report must be an .html file, not {out}")
+    if out.exists() and _MARK.encode() not in out.read_bytes():
+        raise InputError(f"{out} exists and is not an earlier report; choose another name")
+    folders = find_runs([runs] if isinstance(runs, Path | str) else runs)
+    studies = load_studies(folders, episodes=episodes, on_evaluate=on_evaluate)
+    assets = out.with_name(f"{out.stem}_files")
+    assets.mkdir(parents=True, exist_ok=True)
+    sections = [
+        _section(study, assets, f"{number}-" if len(studies) > 1 else "") for number, study in enumerate(studies, 1)
+    ]
+    templates = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
+    templates.filters["number"], templates.tests["estimate"] = _number, lambda cell: isinstance(cell, Estimate)
+    page = templates.get_template("page.html").render(
+        sections=sections, episodes=episodes, version=__version__, assets=assets.name
+    )
+    write_text(out, page)
+    return assets
+
+
+def _section(study: Study, assets: Path, prefix: str) -> dict[str, Any]:
+    figures = []
+    for name, (draw, caption) in _CHARTS.items():
+        height = 3.2 * len(charts.sweeps(study)) if name == "maps" else 4.2 + 0.12 * len(study.conditions)
+        if height:
+            path = assets / f"{prefix}{name}.png"
+            with picture(path, width=10, height=height) as figure:
+                write_csv(path.with_suffix(".csv"), *draw(figure, study))
+            figures.append({"caption": caption, "data": base64.b64encode(path.read_bytes()).decode()})
+    shown = [tables.scores(study), *(tables.comparisons(study, noise) for noise in NOISES if len(study.conditions) > 1)]
+    for table in shown:
+        write_csv(assets / f"{prefix}{table.name}.csv", *table.numbers())
+    columns = ("mean_return", "worst_group_return", "accuracy")
+    by_run = [
+        [condition.label, run.experiment.seed, *key, *(result[name] for name in columns)]
+        for condition in study.conditions
+        for run in condition.runs
+        for key, result in sorted(run.results.items())
+    ]
+    write_csv(assets / f"{prefix}runs.csv", ["condition", "seed", "noise", "level", *columns], by_run)
+    return {"study": study, "figures": figures, "tables": shown}
+
+
+def _number(value: Any) -> str:
+    value = float(value)
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.1f}" if abs(value) >= 10 else f"{value:.2f}"
