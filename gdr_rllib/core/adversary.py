@@ -16,6 +16,9 @@ Gradient = Callable[[slice], Tensor]
 Probe = Callable[[Tensor, Tensor | None], tuple[Tensor, Gradient]]
 
 
+_NEGLIGIBLE_SHARE = 1e-4
+
+
 class Attack(NamedTuple):
     inputs: Tensor  # [batch, features], with the attacked columns at their worst
     value: Tensor  # [batch], never above `nominal_value`
@@ -35,7 +38,7 @@ class Adversary:
     budget: float
     moves: Literal["belief", "state"] = "belief"
     search: Literal["frank-wolfe", "sign"] = "frank-wolfe"
-    steps: int = 3
+    steps: int = 2
     step_size: float = 0.02  # sign search only
     refined_share: float = 1.0  # Frank-Wolfe only: the share of rows that get the steps after the first
     generator: torch.Generator | None = None
@@ -44,8 +47,12 @@ class Adversary:
         nominal, gradient = probe(inputs, None)
         if self.budget == 0:
             return Attack(inputs, nominal, nominal)
-        search = self._frank_wolfe if self.search == "frank-wolfe" else self._sign_search
-        point, value = search(probe, inputs, nominal, gradient)
+        if self.search == "sign":
+            point, value = self._sign_search(probe, inputs, nominal, gradient)
+        elif self.moves == "belief" and inputs[:, self.columns].shape[1] == 2:
+            point, value = self._line_search(probe, inputs, nominal)
+        else:
+            point, value = self._frank_wolfe(probe, inputs, nominal, gradient)
         return Attack(self._placed(inputs, point), value, nominal)
 
     def _frank_wolfe(self, probe: Probe, inputs: Tensor, nominal: Tensor, gradient: Gradient) -> tuple[Tensor, Tensor]:
@@ -81,6 +88,34 @@ class Adversary:
             trial = point + length.clamp(0, 1)[:, None] * direction
             trial_value, trial_gradient = probe(self._placed(inputs, trial), rows)
         return _lower_of(point, value, trial, trial_value)
+
+    def _line_search(self, probe: Probe, inputs: Tensor, nominal: Tensor) -> tuple[Tensor, Tensor]:
+        """With two groups the set is a segment, so Frank-Wolfe is one line search, of `steps` + 1 probes.
+
+        It tries both ends, since a trained network's gradient often points to the wrong one.
+        """
+        center = inputs[:, self.columns]
+        direction = 1 - 2 * torch.arange(2, dtype=center.dtype, device=center.device)
+
+        def value_at(shift: Tensor) -> Tensor:
+            return probe(self._placed(inputs, torch.addcmul(center, shift, direction)), None)[0][:, None]
+
+        left, right = -center[:, :1].clamp(max=self.budget), center[:, 1:].clamp(max=self.budget)
+        # A belief that is all but certain is itself one end, whose probe is better spent halfway.
+        negligible, middle = _NEGLIGIBLE_SHARE * self.budget, (left + right) / 2
+        left, right = torch.where(-left < negligible, middle, left), torch.where(right < negligible, middle, right)
+        shifts = torch.cat([torch.zeros_like(left), left, right], 1)
+        values = torch.cat([nominal[:, None], value_at(left), value_at(right)], 1)
+        for _ in range(self.steps - 1):
+            # Halve the wider of the two gaps beside the best point.
+            best = shifts.gather(1, values.argmin(1, keepdim=True))
+            offsets = shifts - best
+            above = torch.where(offsets > 0, offsets, torch.inf).amin(1, keepdim=True).nan_to_num_(posinf=0)
+            below = torch.where(offsets < 0, offsets, -torch.inf).amax(1, keepdim=True).nan_to_num_(neginf=0)
+            trial = best + torch.where(above > -below, above, below) / 2
+            shifts, values = torch.cat([shifts, trial], 1), torch.cat([values, value_at(trial)], 1)
+        value, lowest = values.min(1, keepdim=True)
+        return torch.addcmul(center, shifts.gather(1, lowest), direction), value[:, 0]
 
     def _sign_search(self, probe: Probe, inputs: Tensor, value: Tensor, gradient: Gradient) -> tuple[Tensor, Tensor]:
         point = trial = inputs[:, self.columns]
@@ -134,7 +169,7 @@ def worst_case_belief(
     xi: float,
     *,
     search: Literal["frank-wolfe", "sign"] = "frank-wolfe",
-    steps: int = 8,
+    steps: int = 10,
     step_size: float = 0.02,
     generator: torch.Generator | None = None,
 ) -> Tensor:

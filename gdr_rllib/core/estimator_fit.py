@@ -1,10 +1,13 @@
 """Fits the estimator to labelled episodes, and calibrates it on others."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.nn import functional
 
 from gdr_rllib.core.belief_filter import posterior, with_floor
 from gdr_rllib.core.estimator import BeliefQuality, Estimator
@@ -14,7 +17,8 @@ from gdr_rllib.core.optimizer import Adam
 from gdr_rllib.core.products import product_dtype
 from gdr_rllib.core.settings import Precision
 
-_BATCH, _RATE = 256, 3e-3
+_BATCH, _RATE, _WEIGHT_DECAY = 256, 3e-3, 0.05
+_SMOOTHING, _SILENCE = 0.05, 0.01
 _HELD_OUT_EVERY = 5  # episodes of each group
 _CANDIDATE_WEIGHTS = (0.0, 0.03, 0.06, 0.12, 0.25, 0.35, 0.5, 0.7, 1.0, 1.4)
 # An agent may be deployed where no reward exists, so it leans on the reward only if that lowers
@@ -36,6 +40,7 @@ def auto_xi(estimator: Estimator) -> float:
 def fit_estimator(
     episodes: Sequence[LabelledEpisode],
     *,
+    context_size: int,
     groups: int,
     hidden: tuple[int, ...],
     updates: int,
@@ -46,6 +51,7 @@ def fit_estimator(
     """Needs two episodes or more of every group, played on beliefs that are independent of the group.
 
     Otherwise the classifier reads the group off the policy's own behaviour, and a wrong belief confirms itself.
+    The first `context_size` features are the state and the action.
     """
     training: list[LabelledEpisode] = []
     held_out: list[LabelledEpisode] = []
@@ -53,7 +59,9 @@ def fit_estimator(
     for episode in episodes:
         (held_out if seen[episode.group] % _HELD_OUT_EVERY == 1 else training).append(episode)
         seen[episode.group] += 1
-    network = _fit_classifier(training, groups, hidden, updates, precision, torch.Generator().manual_seed(seed))
+    generator = torch.Generator().manual_seed(seed)
+    fit = partial(_fit_classifier, hidden=hidden, updates=updates, precision=precision, generator=generator)
+    network = _fit_likelihood(training, context_size, groups, fit)
     with_reward, quality_with = _calibrate(network, held_out, floor, reward_known=True)
     without_reward, quality_without = _calibrate(network, held_out, floor, reward_known=False)
     uses_reward = quality_with.belief_error < quality_without.belief_error - _WORTHWHILE_REWARD
@@ -61,39 +69,61 @@ def fit_estimator(
     return Estimator(network, floor, uses_reward, with_reward, without_reward, quality)
 
 
+def _fit_likelihood(
+    episodes: Sequence[LabelledEpisode], context_size: int, groups: int, fit: Callable[..., Mlp]
+) -> FrozenMlp:
+    """log p(s', r | s, a, z) is log p(z | s, a, s', r) - log p(z | s, a), up to a constant.
+
+    So a first classifier learns what the state and action alone give away, and the second, which
+    is kept, learns only what the outcome adds. A single classifier would count the state's
+    evidence again at every step, and grow sure of it.
+    """
+    features = torch.from_numpy(np.concatenate([episode.features for episode in episodes]))
+    labels = torch.from_numpy(np.concatenate([np.full(len(episode.features), episode.group) for episode in episodes]))
+    mean, scale = standardization(features)
+    inputs, truth = (features - mean) / scale, functional.one_hot(labels, groups).float()
+    context = inputs[:, :context_size]
+    # Smoothing keeps the first classifier from leaving the second nothing to explain.
+    known = fit(context, truth * (1 - _SMOOTHING) + _SMOOTHING / groups)
+    offsets = torch.cat([known.forward(part) for part in context.split(4096)])
+    return fit(inputs, truth, offsets=offsets, unknown_reward=-mean[-2:] / scale[-2:]).frozen(mean, scale)
+
+
 def _fit_classifier(
-    episodes: Sequence[LabelledEpisode],
-    groups: int,
+    inputs: Tensor,
+    truth: Tensor,
+    *,
     hidden: tuple[int, ...],
     updates: int,
     precision: Precision,
     generator: torch.Generator,
-) -> FrozenMlp:
-    features = torch.from_numpy(np.concatenate([episode.features for episode in episodes]))
-    labels = torch.from_numpy(np.concatenate([np.full(len(episode.features), episode.group) for episode in episodes]))
-    mean, scale = standardization(features)
-    inputs = (features - mean) / scale
-    unknown_reward = -mean[-2:] / scale[-2:]
-    # Adding the labels' frequencies while fitting leaves a likelihood in the logits, not a posterior.
-    log_frequencies = (labels.bincount(minlength=groups) / len(labels)).log()
-
-    network = Mlp(MlpShape(inputs.shape[1], hidden, groups), generator)
+    offsets: Tensor | None = None,
+    unknown_reward: Tensor | None = None,
+) -> Mlp:
+    """Cross-entropy of the logits plus any `offsets`. Half of each batch has its reward columns hidden."""
+    network = Mlp(MlpShape(inputs.shape[1], hidden, truth.shape[1]), generator)
     network.product_dtype = product_dtype(precision, inputs.device)
     optimizer = Adam([network.flat], [network.gradient])
-    minus_one = torch.full((_BATCH, 1), -1.0)
     for update in range(updates):
         rows = torch.randint(len(inputs), (_BATCH,), generator=generator)
         batch = inputs.index_select(0, rows)
-        batch[::2, -2:] = unknown_reward
+        if unknown_reward is not None:
+            batch[::2, -2:] = unknown_reward
         logits, tape = network.record(batch)
-        by_logits = (logits + log_frequencies).softmax(1).scatter_add_(1, labels[rows, None], minus_one)
+        if offsets is None:
+            by_logits = logits.softmax(1) - truth[rows]
+        else:
+            # An L1 pull toward equal logits: a step that shows nothing must say nothing, or its noise adds up.
+            pull = (logits - logits.mean(1, keepdim=True)).sign()
+            pull = (pull - pull.mean(1, keepdim=True)) * (_SILENCE / truth.shape[1])
+            by_logits = (logits + offsets[rows]).softmax(1) - truth[rows] + pull
         network.backward(tape, by_logits / _BATCH)
         optimizer.rate.fill_(_RATE * (1 - update / updates))
         optimizer.step()
-        network.flat.mul_(1 - 0.05 * optimizer.rate)  # decoupled weight decay
+        network.flat.mul_(1 - _WEIGHT_DECAY * optimizer.rate)
         if update % 100 == 0:
             optimizer.forget_tiny_moments()
-    return network.frozen(mean, scale)
+    return network
 
 
 def _calibrate(

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from gdr_rllib.core.frozen_network import NORM_EPSILON, FrozenMlp, MlpShape
-from gdr_rllib.core.products import product
+from gdr_rllib.core.products import product, transposed_product
 
 _relu_backward = torch.ops.aten.threshold_backward.grad_input
 _tanh_backward = torch.ops.aten.tanh_backward.grad_input
@@ -72,10 +72,11 @@ class Mlp(nn.Module):
     def record(self, inputs: Tensor) -> tuple[Tensor, Tape]:
         """The outputs [batch, outputs], and the tape that a backward pass needs."""
         tape: Tape = []
+        is_relu = self.shape.activation == "relu"
         for weight, bias, *affine in self._hidden:
             if tape:
                 inputs, weight = inputs.to(self.product_dtype), weight.to(self.product_dtype)
-            outputs = product(inputs, weight, bias)
+            outputs = product(inputs, weight, bias, relu=is_relu and not affine)
             norm = None
             if affine:
                 raw = outputs
@@ -83,13 +84,13 @@ class Mlp(nn.Module):
                     raw, bias.shape, affine[0], affine[1], NORM_EPSILON
                 )
                 norm = raw, mean, inverse_std
-            if self.shape.activation == "relu":
-                outputs.relu_()
-            else:
+                if is_relu:
+                    outputs.relu_()
+            if not is_relu:
                 outputs.mul_(2).sigmoid_().mul_(2).sub_(1)  # tanh; torch's own is five times slower on a CPU
             tape.append(_Record(inputs, weight, outputs, norm))
             inputs = outputs
-        return product(inputs, self.output_weight.T, self.output_bias), tape
+        return torch.addmm(self.output_bias, inputs, self.output_weight.T), tape
 
     def backward(self, tape: Tape, output_gradient: Tensor) -> None:
         """Set `self.gradient` to the gradient of the weights."""
@@ -119,7 +120,7 @@ class Mlp(nn.Module):
                     into[depth][3].copy_(shift)
             operand = gradient.to(weight.dtype)
             if into is not None:
-                into[depth][0].copy_(torch.mm(inputs.T, operand) if depth == 0 else product(inputs.T, operand))
+                into[depth][0].copy_(transposed_product(inputs, operand))
                 torch.sum(gradient, 0, out=into[depth][1])
             if depth > 0:
                 gradient = product(operand, weight.T)

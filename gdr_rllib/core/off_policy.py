@@ -15,7 +15,7 @@ from gdr_rllib.core.trainer import Networks, Trainer
 
 # Target networks stand still between refreshes, so several updates can share one attack and its
 # overhead. More rows than this fall out of a CPU's cache.
-BLOCK_ROWS = {"cpu": 1024}
+BLOCK_ROWS = {"cpu": 2048}
 GPU_BLOCK_ROWS = 65_536
 
 

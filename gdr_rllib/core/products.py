@@ -7,7 +7,9 @@ from gdr_rllib.core.settings import Precision
 
 # Below this many multiply-adds, oneDNN's call overhead outweighs its faster kernels.
 _LARGE_PRODUCT = 1_500_000
-_HAS_ONEDNN = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+_ONEDNN_TYPES: tuple[torch.dtype, ...] = ()
+if torch.backends.mkldnn.is_available():
+    _ONEDNN_TYPES = (torch.float32, torch.bfloat16)[: 1 + torch.ops.mkldnn._is_mkldnn_bf16_supported()]
 
 
 def product_dtype(precision: Precision, device: torch.device) -> torch.dtype:
@@ -18,12 +20,20 @@ def product_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     return {"float32": torch.float32, "bfloat16": torch.bfloat16}[precision]
 
 
-def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`left @ right + bias` in float32, multiplied in the operands' own type."""
-    if left.dtype is not torch.float32:
-        result = torch.mm(left, right).float()
-        return result if bias is None else result.add_(bias)
-    if _HAS_ONEDNN and left.is_cpu and left.numel() * right.shape[1] > _LARGE_PRODUCT:
-        # torch sends float32 to MKL, which is half as fast as oneDNN on AMD processors.
-        return torch.ops.mkldnn._linear_pointwise(left, right.T, bias, "none", [], "")
-    return torch.mm(left, right) if bias is None else torch.addmm(bias, left, right)
+def product(left: Tensor, right: Tensor, bias: Tensor | None = None, *, relu: bool = False) -> Tensor:
+    """`left @ right + bias` in float32, multiplied in the operands' own type, and then any ReLU."""
+    rows, inner = left.shape
+    if left.is_cpu and left.dtype in _ONEDNN_TYPES and rows * inner * right.shape[1] > _LARGE_PRODUCT:
+        # torch sends float32 to MKL, which is half as fast on AMD processors and cannot fuse the ReLU.
+        bias = None if bias is None else bias.to(left.dtype)
+        return torch.ops.mkldnn._linear_pointwise.default(left, right.T, bias, "relu" if relu else "none", [], "").float()
+    result = torch.mm(left, right).float()
+    if bias is not None:
+        result += bias
+    return result.relu_() if relu else result
+
+
+def transposed_product(left: Tensor, right: Tensor) -> Tensor:
+    """`left.T @ right`. The oneDNN call copies the transpose, which pays only for wide float32 operands."""
+    wide = left.dtype is torch.float32 and left.shape[1] >= 64
+    return product(left.T, right) if wide else torch.mm(left.T, right)

@@ -96,7 +96,7 @@ TRAINING_DEFAULTS: dict[AlgorithmName, dict[str, Any]] = {
         "lr_end": 1.0,
         "updates_per_step": 1.0,
         "n_step": 1,
-        "target_period": 4,
+        "target_period": 8,
         "tau": 0.005,
     },
     "ppo": _DQN | {"activation": "tanh", "layer_norm": False, "lr": 5e-4, "grad_clip": 0.5, "envs_per_runner": 16},

@@ -46,7 +46,7 @@ Arguments = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value 
 
 class AttackSettings(Section):
     search: Annotated[Literal["frank-wolfe", "sign"], AnyCase] = "frank-wolfe"
-    steps: Annotated[Count, Field(le=1000)] = 3
+    steps: Annotated[Count, Field(le=1000)] = 2
     refined_share: Annotated[Share, Field(gt=0)] = 0.25
     step_size: Positive = 0.02
     state_budget: Annotated[Real, Field(ge=0)] | None = None
@@ -59,7 +59,7 @@ class SimulatedBelief(Section):
 
 class EstimatorSettings(Section):
     steps: Annotated[Count, Field(le=10_000_000)] = 60_000
-    updates: Count = 4000
+    updates: Count = 3000
     hidden: Widths = (128, 128)
     floor: Annotated[Real, Field(ge=1e-9, le=0.5)] = 0.001
     refits: Annotated[Count, Field(le=1000)] = 4

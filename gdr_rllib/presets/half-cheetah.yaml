@@ -3,7 +3,8 @@ env: HalfCheetah-v5
 algorithm: sac
 steps: 300000
 xi: 0.1
-training: {learning_starts: 5000, policy_delay: 2}
+training: {learning_starts: 5000, updates_per_step: 0.5, policy_delay: 2, lr_end: 0.3}
+validation: {count: 30, episodes: 18}
 tasks:
   back-thigh-0.9: {faults: {dead: 0, mass: {torso: 0.9}}}
   back-thigh-1.0: {faults: {dead: 0, mass: {torso: 1.0}}}

@@ -3,6 +3,16 @@ env: gdr_rllib.envs.lander:make
 algorithm: dqn
 steps: 200000
 xi: 0.1
+training:
+  gamma: 0.995
+  n_step: 6             # so the adversary acts once per 6 steps
+  lr: 0.002
+  lr_end: 0.05
+  updates_per_step: 0.25
+  target_period: 100
+  replay_size: 50000
+  epsilon_end: 0.01     # a landing pays only after half a second without an engine
+  exploration_share: 0.15
 tasks:
   normal-3: {side_engine_power: 3.0}
   normal-6: {side_engine_power: 6.0}
@@ -13,7 +23,7 @@ groups:
   flipped: {flipped-3: 0.5, flipped-6: 0.5}
 other_algorithms:
   ppo:
-    steps: 1000000
+    steps: 600000
     training: {hidden: [64, 64], gamma: 0.995, lr: 0.001, envs_per_runner: 32, steps_per_update: 4096, epochs: 6}
   sac:
     env_kwargs: {continuous: true}

@@ -62,6 +62,7 @@ class GDRAlgorithm(AlgorithmHooks, WholeCheckpoints, Algorithm):
         wait_for_cluster(actor_bundles(resources), resources)
         if self.config.spaces is None:
             self.config = check_experiment(self.config, on_cluster=needs_special_nodes(self.experiment))
+        self.env_spaces = Spaces.from_state(self.config.spaces)
         super().setup(self.config)
         group = self.env_runner_group
         self.runners = Runners(
@@ -180,6 +181,7 @@ class GDRAlgorithm(AlgorithmHooks, WholeCheckpoints, Algorithm):
         self.progress.estimator_steps += steps
         return fit_estimator(
             episodes,
+            context_size=self.env_spaces.observations.size + self.env_spaces.actions.size,
             groups=self.tasks.group_count,
             hidden=settings.hidden,
             updates=min(settings.updates, 1 + steps // _STEPS_PER_ESTIMATOR_UPDATE),
@@ -236,7 +238,7 @@ class GDRAlgorithm(AlgorithmHooks, WholeCheckpoints, Algorithm):
         estimator = self.fit_estimator(policy) if with_estimator else self.progress.estimator
         view = self.experiment.method_spec.view(self.tasks)
         return AgentState(
-            policy, estimator, Spaces.from_state(self.config.spaces), view, list(self.tasks.group_names), env_steps
+            policy, estimator, self.env_spaces, view, list(self.tasks.group_names), env_steps
         )
 
     def on_learner(self, function: Callable[[Any], Any]) -> Any:

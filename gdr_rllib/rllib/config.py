@@ -8,7 +8,7 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
 from gdr_rllib import PRESET_OF_ENV_ID
 from gdr_rllib.core.settings import AlgorithmName, Training
-from gdr_rllib.envs.shipment import Shipment, by_name_if_importable
+from gdr_rllib.envs.shipment import Shipment, portable
 from gdr_rllib.errors import InputError
 from gdr_rllib.experiment.loading import ExperimentFile, ExperimentSource
 from gdr_rllib.experiment.schema import Experiment
@@ -75,7 +75,7 @@ class GDRConfig(AlgorithmConfig):
         """Take the environment, tasks and settings from a preset, a YAML file or a dict. Other setters override it."""
         file = source if isinstance(source, ExperimentFile) else ExperimentFile.open(source)
         references = {
-            key: by_name_if_importable(file.document[key]) for key in ("env", "likelihood") if key in file.document
+            key: portable(file.document[key]) for key in ("env", "likelihood") if key in file.document
         }
         self.source, self.source_name = file.document | references, file.name
         self.spaces = None

@@ -117,12 +117,12 @@ def _fit(
     from gdr_rllib.workflows.search.stopping import StopPoorPoints
     from gdr_rllib.workflows.search.trial import Trial
 
-    portable = dataclasses.replace(
+    travelling = dataclasses.replace(
         file, document=file.document | {key: config.source[key] for key in ("env", "likelihood")}
     )
     trainable = ray_tune.with_parameters(
         Trial,
-        file=portable,
+        file=travelling,
         overrides=overrides,
         shipment=config.shipment,
         folder=record.folder,

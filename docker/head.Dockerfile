@@ -1,0 +1,29 @@
+# The head, driver and learner: gdr_rllib without the football engine. Build from the repository's root.
+ARG BASE=docker.io/library/debian:12-slim
+
+FROM ${BASE} AS build
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates python3-venv
+# Point these at a mirror, or at a CPU-only build of torch, which is several gigabytes smaller.
+ARG PIP_EXTRA_INDEX_URL
+ARG PIP_FIND_LINKS
+ARG PIP_CERT
+COPY LICENSE README.md constraints.txt pyproject.toml setup.py /source/
+COPY gdr_rllib /source/gdr_rllib
+# KubeRay's health checks need the agent from ray[default].
+RUN python3 -m venv /opt/gdr \
+    && /opt/gdr/bin/pip install --no-cache-dir -c /source/constraints.txt /source 'ray[default]'
+
+FROM ${BASE}
+RUN apt-get update && apt-get install -y --no-install-recommends python3 tini wget \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --create-home --uid 1000 gdr \
+    && install -d -o gdr -g gdr /runs \
+    # Without this file, a Ray head asks the cloud providers' metadata addresses where it is.
+    && echo '{}' >/home/gdr/ray_bootstrap_config.yaml
+COPY --from=build /opt/gdr /opt/gdr
+COPY docker/start-ray.sh /usr/local/bin/start-ray
+ENV PATH=/opt/gdr/bin:/usr/local/bin:/usr/bin:/bin HOME=/home/gdr RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
+USER 1000:1000
+WORKDIR /runs
+ENTRYPOINT ["tini", "--"]
+CMD ["start-ray", "head"]

@@ -1,0 +1,24 @@
+import pytest
+import torch
+from helpers import cart
+from hypothesis import settings
+
+import gdr_rllib
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def ray_running():
+    with gdr_rllib.private_ray(resources=["football"]):
+        yield
+
+
+@pytest.fixture(scope="session")
+def cart_run(ray_running, tmp_path_factory):
+    """A finished run that tests may read and evaluate, but not train further."""
+    folder = tmp_path_factory.mktemp("cart") / "run"
+    gdr_rllib.train(cart(likelihood="tiny_envs:cart_likelihood", steps=8000), folder)
+    return folder

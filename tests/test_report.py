@@ -1,0 +1,50 @@
+import csv
+
+import numpy as np
+import pytest
+from helpers import guess
+
+import gdr_rllib
+from gdr_rllib import InputError
+from gdr_rllib.core.statistics import interquartile_mean, probability_of_improvement
+
+NAMES = {"<script>alert(1)</script>": ["zero"], "=cmd()": ["one"]}
+
+
+def test_the_interquartile_mean_ignores_outliers_and_needs_two_seeds_for_an_interval():
+    estimate = interquartile_mean(np.array([-1000, 1, 2, 3, 4, 5, 6, 1000]))
+    assert estimate.low < estimate.value == 3.5 < estimate.high
+    assert interquartile_mean(np.array([2.0])) == (2.0, None, None)
+
+
+def test_the_probability_of_improvement_by_hand():
+    assert probability_of_improvement(np.array([1, 3]), np.array([0, 1, 2])).value == pytest.approx((1 + 0.5 + 0 + 3) / 6)
+
+
+def test_a_report_from_a_folder_of_runs(ray_running, tmp_path):
+    for name, keys in {"a": {}, "b": {"seed": 1}, "c": {"xi": 0.3}, "d": {"method": "no-belief"}}.items():
+        gdr_rllib.train(guess(steps=3072, groups=NAMES, **keys), tmp_path / "runs" / name)
+    evaluated = []
+    assets = gdr_rllib.report(tmp_path / "runs", tmp_path / "report.html", episodes=20, on_evaluate=evaluated.append)
+
+    def table(name):
+        with (assets / f"{name}.csv").open(encoding="utf-8-sig") as file:
+            return list(csv.DictReader(file))
+
+    page = (tmp_path / "report.html").read_text()
+    assert page.count('src="data:image/png') == page.count("<img") == len(list(assets.glob("*.png"))) == 5
+    assert "<script" not in page and "http" not in page.replace("base64", "").split("data:image")[0]
+    assert {row["group"] for row in table("groups")} == {"<script>alert(1)</script>", "'=cmd()"}
+
+    clean = {row["condition"]: row for row in table("scores") if row["column"] == "no noise"}
+    by_seed = [gdr_rllib.evaluate(tmp_path / "runs" / name, levels=[0], episodes=20)[0]["mean_return"] for name in "ab"]
+    assert float(clean["gdr xi=0.1"]["value"]) == pytest.approx(np.mean(by_seed))
+    assert clean["gdr xi=0.1"]["low"] and not clean["gdr xi=0.3"]["low"]
+    beats = {(row["condition"], row["column"]): row["value"] for row in table("beats-flicker")}
+    assert beats["gdr xi=0.1", "no-belief xi=0.1"] == "1"
+
+    gdr_rllib.report(tmp_path / "runs", tmp_path / "report.html", episodes=20, on_evaluate=evaluated.append)
+    assert len(evaluated) == 4  # the second report reused the stored results
+    (tmp_path / "mine.html").write_text("my own page")
+    with pytest.raises(InputError, match="not an earlier report"):
+        gdr_rllib.report(tmp_path / "runs", tmp_path / "mine.html")

@@ -1,0 +1,61 @@
+import csv
+import json
+import signal
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+from helpers import ENVIRONMENT, GDR, gdr, guess, wait_for, write_yaml
+
+import gdr_rllib
+from gdr_rllib import InputError, TrainingError
+from gdr_rllib.workflows.run_folder import RunFolder
+from gdr_rllib.workflows.search.stopping import StopPoorPoints
+
+
+def test_a_grid_is_interrupted_resumed_and_ranked_on_the_noisy_evaluation(tmp_path):
+    out = tmp_path / "search"
+    file = write_yaml(tmp_path / "e.yaml", guess(steps=4096))
+    command = ["tune", file, "--out", out, "--xi", 0.1, "--vary", "method=[no-belief, gdr]", "--seeds", 2, "--level", 0.2]
+    process = subprocess.Popen([*GDR, *map(str, command)], env=ENVIRONMENT, stderr=subprocess.PIPE, text=True)
+    ended = wait_for(lambda: (out / "search.json").exists() and json.loads((out / "search.json").read_text())["outcomes"])
+    process.send_signal(signal.SIGINT)
+    assert "Repeat the command" in process.communicate(timeout=90)[1] and process.returncode == 130
+
+    resumed = gdr(*command)
+    assert not any(name in resumed.stderr for name in ended)
+    assert all("finished, score" in line for line in resumed.stderr.splitlines()), resumed.stderr
+    with (out / "results.csv").open(encoding="utf-8-sig") as table:
+        best, worst = csv.DictReader(table)
+    assert (best["method"], worst["method"], best["seeds"]) == ("gdr", "no-belief", "2") and float(best["score"]) > 8
+    assert gdr_rllib.load_experiment(out / "best.yaml").method == "gdr"
+    assert (out / "heatmap.png").read_bytes().startswith(b"\x89PNG")
+    trials = sorted((out / "trials").iterdir())
+    assert len(trials) == 4 and gdr_rllib.evaluate(trials[-1], levels=[0], episodes=20)[0]["mean_return"] > 8
+    with pytest.raises(InputError, match="holds a search with another space"):
+        gdr_rllib.tune(file, out, space={"xi": [0.3]}, seeds=2, level=0.2)
+
+
+def test_optuna_stops_poor_points_early_but_never_within_the_longest_pretraining(ray_running, tmp_path):
+    space = {"training.lr": [1e-7, 1e-2], "pretrain_steps": [0, 2048]}
+    document = guess(steps=8192, training={"updates_per_step": 0.05}, validation={"count": 16, "episodes": 4})
+    rows = gdr_rllib.tune(document, tmp_path / "search", space=space, seeds=1, optuna=7, rank="worst-group", level=0.2)
+    assert len(rows) == 7 and rows[0]["status"] == "finished" and rows[0]["score"] > 8
+    assert rows[-1]["status"] == "stopped early"
+    steps = [RunFolder(trial).summary()["env_steps"] for trial in (tmp_path / "search/trials").iterdir()]
+    assert 2048 < min(steps) < max(steps) == 8192
+
+
+def test_a_point_is_stopped_or_kept_with_all_its_seeds():
+    scheduler = StopPoorPoints()
+
+    def decide(xi, seed, score):
+        return scheduler.on_trial_result(None, SimpleNamespace(config={"point": {"xi": xi, "seed": seed}}), {"rung": 1, "score": score})
+
+    decisions = [decide(0.0, 0, 5), decide(0.1, 0, 7), decide(0.2, 0, 9), decide(0.2, 1, 0), decide(0.3, 0, 1), decide(0.3, 1, 99)]
+    assert decisions == ["CONTINUE"] * 4 + ["STOP"] * 2
+
+
+def test_a_search_whose_trials_all_diverge_says_why(ray_running, tmp_path):
+    with pytest.raises(TrainingError, match="no point finished.*NaN"):
+        gdr_rllib.tune(guess(env_kwargs={"scale": 1e30}), tmp_path / "search", space={"xi": [0.1]}, seeds=1)
