@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 import torch
 from helpers import cart
@@ -7,6 +9,7 @@ import gdr_rllib
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its children
 torch.set_num_threads(1)
 
 

@@ -20,7 +20,14 @@ QUICK = {"validation": {"count": 2, "episodes": 4}, "estimator": {"steps": 600, 
 
 
 def guess(algorithm="dqn", *, training=None, env_kwargs=None, **keys):
-    small = {"hidden": [32, 32], "batch_size": 64, "learning_starts": 200, "steps_per_update": 256, "gamma": 0.5, "lr": 3e-3}
+    small = {
+        "hidden": [32, 32],
+        "batch_size": 64,
+        "learning_starts": 200,
+        "steps_per_update": 256,
+        "gamma": 0.5,
+        "lr": 3e-3,
+    }
     return {
         "env": "tiny_envs:Guess",
         "env_kwargs": {"continuous": algorithm == "sac"} | (env_kwargs or {}),
@@ -65,7 +72,9 @@ def write_yaml(path, document):
 
 
 def gdr(*arguments, check=True, **options):
-    done = subprocess.run([*GDR, *map(str, arguments)], capture_output=True, text=True, timeout=300, **{"env": ENVIRONMENT} | options)
+    done = subprocess.run(
+        [*GDR, *map(str, arguments)], capture_output=True, text=True, timeout=300, **{"env": ENVIRONMENT} | options
+    )
     assert not check or done.returncode == 0, done.stderr
     return done
 

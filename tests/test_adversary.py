@@ -69,7 +69,7 @@ def test_the_training_default_also_looks_inside_the_set():
     def value(p):
         return (p[:, 0] - 0.9).square()
 
-    attack = Adversary(slice(None), 0.4).attack(autograd_probe(value, beliefs), beliefs)
+    attack = Adversary(slice(None), 0.4).attack(autograd_probe(value), beliefs)
     np.testing.assert_allclose(attack.inputs[:, 0], 0.9, atol=1e-5)
 
 
@@ -82,7 +82,7 @@ def test_the_sign_search_steps_downhill():
 @pytest.mark.parametrize("search", ["frank-wolfe", "sign"])
 def test_state_r_moves_only_the_state_and_within_its_box(search):
     inputs = torch.tensor([[1.0, 2.0, 0.5, 0.5]])
-    probe = autograd_probe(lambda x: x @ torch.tensor([1.0, -1.0, 5.0, 0.0]), inputs)
+    probe = autograd_probe(lambda x: x @ torch.tensor([1.0, -1.0, 5.0, 0.0]))
     attack = Adversary(slice(0, 2), 0.1, "state", search, steps=10).attack(probe, inputs)
     np.testing.assert_allclose(attack.inputs, [[0.9, 2.1, 0.5, 0.5]], atol=1e-6)
 
@@ -98,7 +98,12 @@ def test_leaks_no_gradient_and_works_without_one():
 
 @pytest.mark.parametrize(
     ("belief", "xi", "message"),
-    [([[0.5, 0.5]], 1.5, "xi"), ([[0.5, 0.5]], float("nan"), "xi"), ([0.5, 0.5], 0.1, "shape"), ([[0.5, 0.9]], 0.1, "sum to 1")],
+    [
+        ([[0.5, 0.5]], 1.5, "xi"),
+        ([[0.5, 0.5]], float("nan"), "xi"),
+        ([0.5, 0.5], 0.1, "shape"),
+        ([[0.5, 0.9]], 0.1, "sum to 1"),
+    ],
 )
 def test_refuses_bad_arguments(belief, xi, message):
     with pytest.raises(InputError, match=message):

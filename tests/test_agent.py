@@ -38,7 +38,10 @@ class Tap:
 
 def assert_three_paths_agree(run, folder, kind="learned"):
     trained, agent = TrainedRun(run), Agent.load(folder)
-    session, described = onnxruntime.InferenceSession(folder / "agent.onnx"), json.loads((folder / "agent.json").read_text())
+    session, described = (
+        onnxruntime.InferenceSession(folder / "agent.onnx"),
+        json.loads((folder / "agent.json").read_text()),
+    )
     envs = LatentEnvs(trained.pool, BeliefSource(kind), size=1, estimator=trained.agent.estimator)
     envs._keeps_raw = True
     for episode in range(4):
@@ -49,7 +52,11 @@ def assert_three_paths_agree(run, folder, kind="learned"):
         carried = {name: [described[f"initial_{name}"]] for name in ("belief_state", "history")}
         while not ended:
             observation, reward, belief = tap.observation, tap.reward, envs.beliefs.values[0].copy()
-            given = {"observation": envs.states, "reward": [[np.nan if reward is None else reward]], "likelihood": [hint or [1] * len(belief)]}
+            given = {
+                "observation": envs.states,
+                "reward": [[np.nan if reward is None else reward]],
+                "likelihood": [hint or [1] * len(belief)],
+            }
             inputs = {name: np.array(value, np.float32) for name, value in (given | carried).items()}
             onnx_action, onnx_belief, carried["belief_state"], carried["history"] = session.run(None, inputs)
             action = agent.act(observation, reward, hint)
@@ -72,7 +79,13 @@ def test_agent_onnx_and_training_act_alike(cart_run, exported, kind):
 @pytest.mark.parametrize(
     "document",
     [
-        cart("dqn", steps=2048, env_kwargs={"nested": True}, method="dr", groups={"a": ["forward"], "b": ["forward", "backward"], "c": ["backward"]}),
+        cart(
+            "dqn",
+            steps=2048,
+            env_kwargs={"nested": True},
+            method="dr",
+            groups={"a": ["forward"], "b": ["forward", "backward"], "c": ["backward"]},
+        ),
         cart("ppo", steps=2048),
         guess("ppo", steps=2048),
     ],
@@ -97,11 +110,16 @@ def test_the_learned_belief_matches_the_exact_one_and_survives_a_switch_and_a_wr
     assert share_kept(learned) > 0.97 and learned["accuracy"] > 0.9 and not learned["uses_reward"]
     assert share_kept(result("hinted")) > 0.95 and share_kept(result("custom")) > 0.9
     switched = result("learned", switch_at=3)
-    assert share_kept(switched) > 0.95 and switched["belief_error_by_step"][3] > 0.8 > 0.1 > switched["belief_error_by_step"][9]
+    assert (
+        share_kept(switched) > 0.95
+        and switched["belief_error_by_step"][3] > 0.8 > 0.1 > switched["belief_error_by_step"][9]
+    )
 
 
 def test_groups_that_differ_only_in_reward_are_told_apart_by_it(ray_running, tmp_path):
-    summary = gdr_rllib.train(guess(steps=4096, belief="learned", estimator={"steps": 3000, "hidden": [32]}), tmp_path / "run")
+    summary = gdr_rllib.train(
+        guess(steps=4096, belief="learned", estimator={"steps": 3000, "hidden": [32]}), tmp_path / "run"
+    )
     assert summary["estimator"]["uses_reward"] and summary["best_validation_score"] > 9
     agent = Agent.load(tmp_path / "run")
     for _ in range(5):
@@ -110,15 +128,31 @@ def test_groups_that_differ_only_in_reward_are_told_apart_by_it(ray_running, tmp
 
 
 def test_the_exported_policy_is_the_best_on_validation_after_pretraining(ray_running, tmp_path):
-    gdr_rllib.train(cart(steps=4096, pretrain_steps=1024, validation={"count": 8}, training={"lr": 0.1}), tmp_path / "run")
-    rows = [row for row in RunFolder(tmp_path / "run").history() if row["env_steps"] > 1024 and "validation_score" in row]
+    gdr_rllib.train(
+        cart(steps=4096, pretrain_steps=1024, validation={"count": 8}, training={"lr": 0.1}), tmp_path / "run"
+    )
+    rows = [
+        row for row in RunFolder(tmp_path / "run").history() if row["env_steps"] > 1024 and "validation_score" in row
+    ]
     best = max(reversed(rows), key=lambda row: row["validation_score"])
     assert AgentState.load(gdr_rllib.export(tmp_path / "run", tmp_path / "agent")).env_steps == best["env_steps"]
 
 
 @pytest.mark.parametrize(
     "arguments",
-    [([1.0, 2.0],), ([[1.0]],), ([np.nan],), ([np.inf],), ("x",), (None,), ({"x": 1},), ([3e38],), ([0.1], np.nan), ([0.1], 0, [1, -1]), ([0.1], 0, [1])],
+    [
+        ([1.0, 2.0],),
+        ([[1.0]],),
+        ([np.nan],),
+        ([np.inf],),
+        ("x",),
+        (None,),
+        ({"x": 1},),
+        ([3e38],),
+        ([0.1], np.nan),
+        ([0.1], 0, [1, -1]),
+        ([0.1], 0, [1]),
+    ],
 )
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_bad_input_raises_and_leaves_the_belief_intact(exported, arguments):
@@ -141,8 +175,11 @@ def test_an_outside_likelihood_alone(exported):
 
 def test_runs_with_only_numpy_and_safetensors(exported):
     absent = ["ray", "torch", "gymnasium", "mujoco", "Box2D", "pydantic", "yaml", "scipy", "onnx"]
-    program = f"import sys; sys.modules.update(dict.fromkeys({absent})); from gdr_rllib import Agent; print(Agent.load(sys.argv[1]).act([0.5])[0])"
-    printed = subprocess.run([sys.executable, "-c", program, exported], capture_output=True, text=True, check=True).stdout
+    program = f"import sys; sys.modules.update(dict.fromkeys({absent}))\n"
+    program += "from gdr_rllib import Agent; print(Agent.load(sys.argv[1]).act([0.5])[0])"
+    printed = subprocess.run(
+        [sys.executable, "-c", program, exported], capture_output=True, text=True, check=True
+    ).stdout
     assert float(printed) == pytest.approx(Agent.load(exported).act([0.5])[0])
 
 

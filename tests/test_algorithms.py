@@ -42,7 +42,13 @@ def replayed(algorithm):
 def test_learns_a_task_that_only_the_belief_solves(algorithm, continuous):
     scores = {}
     for method in ("gdr", "no-belief"):
-        document = guess(algorithm, method=method, steps=4096, env_kwargs={"continuous": continuous}, validation={"count": 1, "episodes": 100})
+        document = guess(
+            algorithm,
+            method=method,
+            steps=4096,
+            env_kwargs={"continuous": continuous},
+            validation={"count": 1, "episodes": 100},
+        )
         with built(document) as trained:
             run_to_end(trained)
             scores[method] = trained.progress.best.score
@@ -82,8 +88,15 @@ def test_the_papers_sign_attack_trains(algorithm):
 def test_the_policy_that_acts_is_the_one_that_is_trained(algorithm):
     with built(guess(algorithm)) as trained:
         run_to_end(trained)
-        module, observations = trained.get_module(), torch.from_numpy(np.random.default_rng(0).random((64, 3), np.float32))
-        assert isinstance(trained, Algorithm) and isinstance(module, RLModule) and trained.on_learner(lambda found: isinstance(found, Learner))
+        module, observations = (
+            trained.get_module(),
+            torch.from_numpy(np.random.default_rng(0).random((64, 3), np.float32)),
+        )
+        assert (
+            isinstance(trained, Algorithm)
+            and isinstance(module, RLModule)
+            and trained.on_learner(lambda found: isinstance(found, Learner))
+        )
         outputs = module.forward_inference({"obs": observations})
         head, acted = outputs["action_dist_inputs"], trained.policy.act(observations.numpy())
     np.testing.assert_allclose(acted, head[:, :1].tanh() if algorithm == "sac" else head.argmax(1), atol=0.01)
@@ -91,7 +104,9 @@ def test_the_policy_that_acts_is_the_one_that_is_trained(algorithm):
 
 
 def test_remote_runners_switch_phase_at_the_global_step_share_no_stream_and_keep_the_update_ratio():
-    document = guess(steps=2048, pretrain_steps=1000, resources={"env_runners": 2}, training={"envs_per_runner": 4, "n_step": 1})
+    document = guess(
+        steps=2048, pretrain_steps=1000, resources={"env_runners": 2}, training={"envs_per_runner": 4, "n_step": 1}
+    )
     with built(document) as algorithm:
         run_to_end(algorithm)
         assert (algorithm.progress.env_steps, algorithm.progress.updates) == (2048, (2048 - 200) // 4)
@@ -132,9 +147,13 @@ def test_an_exception_on_a_remote_runner_stops_the_run_with_its_cause():
 
 
 def test_several_ppo_learners_stay_in_step_and_learn():
-    with built(guess("ppo", steps=4096, resources={"learners": 2}, training={"epochs": 4}, validation={"count": 1})) as algorithm:
+    with built(
+        guess("ppo", steps=4096, resources={"learners": 2}, training={"epochs": 4}, validation={"count": 1})
+    ) as algorithm:
         run_to_end(algorithm)
-        first, second = (result.get() for result in algorithm.learner_group.foreach_learner(lambda learner: learner.trainer.state()))
+        first, second = (
+            result.get() for result in algorithm.learner_group.foreach_learner(lambda learner: learner.trainer.state())
+        )
         np.testing.assert_equal(first, second)
         assert algorithm.progress.best.score > 8
 
@@ -145,9 +164,18 @@ def test_a_remote_off_policy_learner_trains_to_the_same_weights():
 
 def test_configs_take_rllibs_setters_in_any_order():
     config = GDRSACConfig().training(lr=5e-4, train_batch_size_per_learner=64).environment("gdr/HalfCheetah-v0")
-    experiment = config.robust(xi=0.2, pretrain_steps=100_000).debugging(seed=7).env_runners(num_envs_per_env_runner=3).resolved()
+    experiment = (
+        config.robust(xi=0.2, pretrain_steps=100_000)
+        .debugging(seed=7)
+        .env_runners(num_envs_per_env_runner=3)
+        .resolved()
+    )
     assert (experiment.xi, experiment.pretraining, experiment.seed, len(experiment.tasks)) == (0.2, 100_000, 7, 18)
-    assert (experiment.training.lr, experiment.training.batch_size, experiment.training.envs_per_runner) == (5e-4, 64, 3)
+    assert (experiment.training.lr, experiment.training.batch_size, experiment.training.envs_per_runner) == (
+        5e-4,
+        64,
+        3,
+    )
     assert GDRPPOConfig().environment("gdr/LunarLander-v0").resolved().training.activation == "tanh"
 
 
@@ -156,7 +184,12 @@ def test_a_factory_or_a_registration_from_python_reaches_remote_runners():
     document = guess()
     keys = {key: document[key] for key in ("tasks", "groups", "validation")}
     for env in ("LocalGuess-v0", tiny_envs.Guess):
-        config = GDRDQNConfig().environment(env, env_config=keys).env_runners(num_env_runners=1).evaluation(evaluation_interval=1)
+        config = (
+            GDRDQNConfig()
+            .environment(env, env_config=keys)
+            .env_runners(num_env_runners=1)
+            .evaluation(evaluation_interval=1)
+        )
         algorithm = config.build_algo()
         result = algorithm.train()
         algorithm.stop()
@@ -171,7 +204,10 @@ def test_a_factory_or_a_registration_from_python_reaches_remote_runners():
         (lambda config: config.update_from_dict({"gama": 0.9}), "unknown setting gama"),
         (lambda config: config.robust(xi=2), "xi: must be a number from 0 to 1"),
         (lambda config: config.env_runners(batch_mode="complete_episodes"), "does not support .* batch_mode"),
-        (lambda config: config.env_runners(observation_filter="MeanStdFilter"), "does not support .* observation_filter"),
+        (
+            lambda config: config.env_runners(observation_filter="MeanStdFilter"),
+            "does not support .* observation_filter",
+        ),
         (lambda config: config.learners(num_learners=2), "only ppo can have several"),
         (lambda config: config.training(replay_size=10**12), "more than this machine has"),
     ],
@@ -202,9 +238,32 @@ def test_dqn_reaches_the_tabular_fixed_point_of_its_target(xi, best_action):
         second = tiny_envs.Wager.PRIZE * np.stack([grid, 1 - grid], 1)
     assert first.argmax() == best_action
 
-    training = {"gamma": 1.0, "n_step": 1, "epsilon_end": 1.0, "batch_size": 256, "updates_per_step": 0.04, "lr_end": 0.0, "target_period": 50}
-    keys = {"env": "tiny_envs:Wager", "tasks": {"zero": {"group": 0}, "one": {"group": 1}}, "env_kwargs": {}, "estimator": {"floor": 1e-9}}
-    document = guess(training=training, xi=xi, steps=50_000, pretrain_steps=0, belief="custom", likelihood="tiny_envs:wager_likelihood") | keys
+    training = {
+        "gamma": 1.0,
+        "n_step": 1,
+        "epsilon_end": 1.0,
+        "batch_size": 256,
+        "updates_per_step": 0.04,
+        "lr_end": 0.0,
+        "target_period": 50,
+    }
+    keys = {
+        "env": "tiny_envs:Wager",
+        "tasks": {"zero": {"group": 0}, "one": {"group": 1}},
+        "env_kwargs": {},
+        "estimator": {"floor": 1e-9},
+    }
+    document = (
+        guess(
+            training=training,
+            xi=xi,
+            steps=50_000,
+            pretrain_steps=0,
+            belief="custom",
+            likelihood="tiny_envs:wager_likelihood",
+        )
+        | keys
+    )
     with built(document) as algorithm:
         run_to_end(algorithm)
         q = algorithm.policy.network

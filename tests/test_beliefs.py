@@ -69,7 +69,9 @@ def test_the_true_group_does_not_reach_an_inferred_belief(kind, cart_run):
     from gdr_rllib.core.agent_state import AgentState
 
     document = cart(groups={"a": ["forward"], "b": ["forward"]}, likelihood="tiny_envs:cart_likelihood")
-    envs = LatentEnvs(TaskPool(load_experiment(document)), BeliefSource(kind), size=2, estimator=AgentState.load(cart_run).estimator)
+    envs = LatentEnvs(
+        TaskPool(load_experiment(document)), BeliefSource(kind), size=2, estimator=AgentState.load(cart_run).estimator
+    )
     for row in (0, 1):
         envs.begin(row, np.random.default_rng(0), group=row)
     for _ in range(10):

@@ -12,8 +12,21 @@ import numpy as np
 import psutil
 import pytest
 import ray
+from helpers import (
+    ENVIRONMENT,
+    GDR,
+    QUICK,
+    build,
+    cart,
+    gdr,
+    guess,
+    in_own_network,
+    run_to_end,
+    still_running,
+    wait_for,
+    write_yaml,
+)
 from ray._raylet import AuthenticationTokenLoader
-from helpers import ENVIRONMENT, GDR, QUICK, build, cart, gdr, guess, in_own_network, run_to_end, still_running, wait_for, write_yaml
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.core.rl_module.rl_module import RLModule
 
@@ -26,7 +39,11 @@ from gdr_rllib.workflows.run_folder import RunFolder, sole_writer
 
 def comparable(state):
     """An algorithm's state without its clock readings."""
-    progress = state["progress"] | {"train_seconds": 0, "validations": [found["score"] for found in state["progress"]["validations"]]}
+    progress = state["progress"] | {
+        "train_seconds": 0,
+        "learner_seconds": 0,
+        "validations": [found["score"] for found in state["progress"]["validations"]],
+    }
     return state | {"progress": progress, "iteration": 0}
 
 
@@ -35,7 +52,9 @@ def final_state(run):
 
 
 def start(*arguments):
-    return psutil.Popen([*GDR, *map(str, arguments)], env=ENVIRONMENT, stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    return psutil.Popen(
+        [*GDR, *map(str, arguments)], env=ENVIRONMENT, stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    )
 
 
 def stop_after(steps):
@@ -48,7 +67,9 @@ def stop_after(steps):
 
 @pytest.mark.parametrize("algorithm", ["dqn", "sac", "ppo"])
 def test_rllibs_own_save_and_restore_are_whole(algorithm, ray_running, tmp_path):
-    original = build(cart(algorithm, steps=3072, pretrain_steps=500, belief="learned", xi="auto", estimator=QUICK["estimator"]))
+    original = build(
+        cart(algorithm, steps=3072, pretrain_steps=500, belief="learned", xi="auto", estimator=QUICK["estimator"])
+    )
     original.train()
     original.save(str(tmp_path))
     restored = Algorithm.from_checkpoint(str(tmp_path))
@@ -58,7 +79,9 @@ def test_rllibs_own_save_and_restore_are_whole(algorithm, ray_running, tmp_path)
         each.stop()
     np.testing.assert_equal(comparable(restored.get_state()), comparable(original.get_state()))
     assert restored.progress.estimator is not None and 0 < restored.xi <= 0.2
-    assert RLModule.from_checkpoint(tmp_path / "learner_group/learner/rl_module/default_policy").networks.sizes.belief == 2
+    assert (
+        RLModule.from_checkpoint(tmp_path / "learner_group/learner/rl_module/default_policy").networks.sizes.belief == 2
+    )
 
     (tmp_path / "gdr_state.safetensors").unlink()
     with pytest.raises(DamagedFileError, match="not a whole"):
@@ -67,11 +90,24 @@ def test_rllibs_own_save_and_restore_are_whole(algorithm, ray_running, tmp_path)
 
 @pytest.mark.parametrize("preset", ["lunar-lander", "half-cheetah"])
 def test_a_killed_and_resumed_run_equals_one_never_interrupted(preset, ray_running, tmp_path):
-    keys = {"steps": 12_000, "training.hidden": [32, 32], "training.updates_per_step": 0.1, "training.learning_starts": 500}
-    keys |= {"checkpoint_seconds": 0, "validation.count": 2, "validation.episodes": 2, "estimator.steps": 500, "estimator.updates": 50}
+    keys = {
+        "steps": 12_000,
+        "training.hidden": [32, 32],
+        "training.updates_per_step": 0.1,
+        "training.learning_starts": 500,
+    }
+    keys |= {
+        "checkpoint_seconds": 0,
+        "validation.count": 2,
+        "validation.episodes": 2,
+        "estimator.steps": 500,
+        "estimator.updates": 50,
+    }
     gdr_rllib.train(preset, tmp_path / "whole", overrides=keys)
 
-    process = start("train", preset, "--out", tmp_path / "killed", "--set", *(f"{key}={value}" for key, value in keys.items()))
+    process = start(
+        "train", preset, "--out", tmp_path / "killed", "--set", *(f"{key}={value}" for key, value in keys.items())
+    )
     wait_for(lambda: RunFolder(tmp_path / "killed").summary().get("env_steps", 0) > 4000)
     children = process.children(recursive=True)
     process.kill()
@@ -81,16 +117,26 @@ def test_a_killed_and_resumed_run_equals_one_never_interrupted(preset, ray_runni
     moved = shutil.move(tmp_path / "killed", tmp_path / "moved elsewhere")
     gdr_rllib.resume(moved)
     np.testing.assert_equal(final_state(moved), final_state(tmp_path / "whole"))
-    np.testing.assert_equal(*(storage.load_state(run / "agent.safetensors", storage.AGENT) for run in (moved, tmp_path / "whole")))
+    np.testing.assert_equal(
+        *(storage.load_state(run / "agent.safetensors", storage.AGENT) for run in (moved, tmp_path / "whole"))
+    )
     assert still_running(children) == []
 
 
 def test_twenty_kills_at_random_moments_lose_no_finished_checkpoint(ray_running, tmp_path):
     """Each process joins the tests' Ray, which spares twenty start-ups. Wide rows make the saves long."""
-    document = guess(steps=60_000, checkpoint_seconds=0, env_kwargs={"size": 100}, training={"updates_per_step": 0.01, "replay_size": 20_000})
+    document = guess(
+        steps=60_000,
+        checkpoint_seconds=0,
+        env_kwargs={"size": 100},
+        training={"updates_per_step": 0.01, "replay_size": 20_000},
+    )
     gdr_rllib.train(document, tmp_path / "whole")
     folder, rng, kills_in_a_save, newest = RunFolder(tmp_path / "run"), random.Random(0), 0, 0
-    environment = ENVIRONMENT | {"RAY_AUTH_TOKEN": AuthenticationTokenLoader.instance().get_raw_token(), "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    environment = ENVIRONMENT | {
+        "RAY_AUTH_TOKEN": AuthenticationTokenLoader.instance().get_raw_token(),
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    }
     command = ["train", write_yaml(tmp_path / "guess.yaml", document), "--out", folder.path]
 
     def is_saving():
@@ -99,13 +145,18 @@ def test_twenty_kills_at_random_moments_lose_no_finished_checkpoint(ray_running,
     for kill in range(20):
         before = folder.checkpoints()[:1]
         address = ray.get_runtime_context().gcs_address
-        process = subprocess.Popen([*GDR, *map(str, command), "--address", address], env=environment, stderr=subprocess.DEVNULL)
+        process = subprocess.Popen(
+            [*GDR, *map(str, command), "--address", address], env=environment, stderr=subprocess.DEVNULL
+        )
         wait_for(lambda before=before: folder.checkpoints()[:1] != before)
         wait_for(is_saving) if kill % 2 else time.sleep(rng.uniform(0, 0.05))
         process.kill()
         process.wait()
         kills_in_a_save += is_saving()
-        steps = [storage.load_state(path, storage.CHECKPOINT)["algorithm"]["progress"]["env_steps"] for path in folder.checkpoints()]
+        steps = [
+            storage.load_state(path, storage.CHECKPOINT)["algorithm"]["progress"]["env_steps"]
+            for path in folder.checkpoints()
+        ]
         assert steps[0] > newest
         newest, command = steps[0], ["resume", folder.path]
     assert kills_in_a_save >= 3
@@ -118,7 +169,17 @@ def test_a_full_disk_stops_the_run_and_loses_no_checkpoint(tmp_path):
     document = guess(steps=40_000, checkpoint_seconds=0, env_kwargs={"size": 50}, training={"updates_per_step": 0.01})
     (tmp_path / "disk").mkdir()
     script = 'mount -t tmpfs -o size=6m tmpfs disk && { "$@"; status=$?; cp -r disk/run rescued; exit $status; }'
-    command = in_own_network("sh", "-c", f"ip link set lo up && {script}", "-", *GDR, "train", write_yaml(tmp_path / "e.yaml", document), "--out", "disk/run")
+    command = in_own_network(
+        "sh",
+        "-c",
+        f"ip link set lo up && {script}",
+        "-",
+        *GDR,
+        "train",
+        write_yaml(tmp_path / "e.yaml", document),
+        "--out",
+        "disk/run",
+    )
     done = subprocess.run(command, cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True, timeout=120)
     assert done.returncode == 1 and "No space left" in done.stderr and "Traceback" not in done.stderr
     checkpoints = RunFolder(tmp_path / "rescued").checkpoints()
@@ -143,7 +204,9 @@ def stopped_run(ray_running, tmp_path):
     return RunFolder(tmp_path / "run")
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:]])
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[: len(data) // 2], lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:]]
+)
 def test_a_damaged_newest_checkpoint_falls_back_and_says_so(stopped_run, damage):
     newest = stopped_run.checkpoints()[0]
     newest.write_bytes(damage(newest.read_bytes()))
@@ -179,13 +242,17 @@ def test_resume_can_extend_a_run_but_not_shorten_or_alter_it(stopped_run):
 def test_a_format_from_a_later_release_is_refused_by_name(stopped_run):
     record = stopped_run.path / "run.json"
     record.write_text(json.dumps(json.loads(record.read_text()) | {"version": 99}))
-    with pytest.raises(InputError, match="format 99.*upgrade"):
+    with pytest.raises(InputError, match=r"format 99.*upgrade"):
         gdr_rllib.resume(stopped_run.path)
 
 
 def test_evaluating_and_exporting_unpickle_nothing(cart_run, tmp_path):
     """Every unpickler raises this audit event before it looks up a class."""
-    assert not [path for path in cart_run.rglob("*") if path.is_file() and path.read_bytes()[:1] == pickle.PROTO and path.suffix != ".safetensors"]
+    assert not [
+        path
+        for path in cart_run.rglob("*")
+        if path.is_file() and path.read_bytes()[:1] == pickle.PROTO and path.suffix != ".safetensors"
+    ]
     program = (
         "import sys, gdr_rllib\n"
         "sys.addaudithook(lambda event, _: event == 'pickle.find_class' and sys.exit('unpickled'))\n"

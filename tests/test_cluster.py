@@ -9,7 +9,9 @@ from gdr_rllib.workflows.run_folder import RunFolder
 
 def test_a_search_on_two_hosts_outlives_the_worker_host(tmp_path):
     # A process namespace too, so that everything started inside ends with it.
-    command = in_own_network("--pid", "--fork", "--kill-child", "--mount-proc", sys.executable, TESTS / "two_hosts.py", tmp_path)
+    command = in_own_network(
+        "--pid", "--fork", "--kill-child", "--mount-proc", sys.executable, TESTS / "two_hosts.py", tmp_path
+    )
     done = subprocess.run(command, capture_output=True, text=True, timeout=420)
     assert done.returncode == 0, done.stderr
     outcome = json.loads(done.stdout.splitlines()[-1])

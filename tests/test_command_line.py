@@ -13,20 +13,53 @@ from gdr_rllib.cli.main import main
 def test_train_then_evaluate(tmp_path):
     """From another folder, with the user's module beside the experiment file and a remote runner."""
     (tmp_path / "project").mkdir()
-    (tmp_path / "project/my_env.py").write_text("from tiny_envs import Guess\ndef make(**task):\n    print('chatter')\n    return Guess(**task)\n")
+    (tmp_path / "project/my_env.py").write_text(
+        "from tiny_envs import Guess\ndef make(**task):\n    print('chatter')\n    return Guess(**task)\n"
+    )
     groups = {"[bold]$x^$": ["zero"], "=1+1": ["one"]}
     file = write_yaml(tmp_path / "project/e.yaml", guess(env="my_env:make", groups=groups))
-    trained = gdr("train", file, "--out", "run", "--steps", "3e3", "--xi", 0.2, "--env-runners", 1, "--set", "training.batch_size=32", cwd=tmp_path)
-    assert all(line.startswith(("pretraining", "training", "Fitting")) for line in trained.stderr.splitlines()), trained.stderr
+    trained = gdr(
+        "train",
+        file,
+        "--out",
+        "run",
+        "--steps",
+        "3e3",
+        "--xi",
+        0.2,
+        "--env-runners",
+        1,
+        "--set",
+        "training.batch_size=32",
+        cwd=tmp_path,
+    )
+    assert all(line.startswith(("pretraining", "training", "Fitting")) for line in trained.stderr.splitlines()), (
+        trained.stderr
+    )
     summary = json.loads((tmp_path / "run/summary.json").read_text())
-    assert (summary["env_steps"], summary["updates"], summary["xi"]) == (3000, 700, 0.2) and summary["train_seconds"] > 0
+    assert (summary["env_steps"], summary["updates"], summary["xi"]) == (3000, 700, 0.2) and summary[
+        "train_seconds"
+    ] > 0
 
     tags = set(EventAccumulator(str(tmp_path / "run/tensorboard")).Reload().Tags()["scalars"])
-    assert {"return/mean", "belief/error", "adversary/value_drop", "phase", "loss/critic_loss", "speed/env_steps_per_second"} <= tags
+    assert {
+        "return/mean",
+        "belief/error",
+        "adversary/value_drop",
+        "phase",
+        "loss/critic_loss",
+        "speed/env_steps_per_second",
+    } <= tags
     assert sum(tag.startswith("return/group/") for tag in tags) == 2
 
-    results = json.loads(gdr("evaluate", "run", "--noise", "stuck", "--levels", 0, 1, "--json", cwd=tmp_path).stdout)["results"]
-    assert [(result["belief"], result["noise"], result["level"]) for result in results] == [("simulated", "stuck", 0), ("simulated", "stuck", 1), ("learned", None, 0)]
+    results = json.loads(gdr("evaluate", "run", "--noise", "stuck", "--levels", 0, 1, "--json", cwd=tmp_path).stdout)[
+        "results"
+    ]
+    assert [(result["belief"], result["noise"], result["level"]) for result in results] == [
+        ("simulated", "stuck", 0),
+        ("simulated", "stuck", 1),
+        ("learned", None, 0),
+    ]
     assert results[0]["mean_return"] > 8 > 6 > results[1]["mean_return"]
     assert results[0]["worst_group_return"] == min(results[0]["group_returns"][name] for name in groups)
     assert (tmp_path / "run/robustness.png").read_bytes().startswith(b"\x89PNG")
@@ -63,7 +96,11 @@ def test_bad_input_gets_one_line_and_makes_nothing(arguments, message, tmp_path,
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [("--env-runners 9999", "need 9999 CPUs"), ("--address 127.0.0.1:1", "no Ray cluster answers"), ("--address localhost", "HOST:PORT")],
+    [
+        ("--env-runners 9999", "need 9999 CPUs"),
+        ("--address 127.0.0.1:1", "no Ray cluster answers"),
+        ("--address localhost", "HOST:PORT"),
+    ],
 )
 def test_what_is_not_there_is_refused_instead_of_awaited(arguments, message, tmp_path):
     done = gdr("train", "lunar-lander", "--out", tmp_path / "out", *arguments.split(), check=False)
@@ -74,7 +111,11 @@ def test_what_is_not_there_is_refused_instead_of_awaited(arguments, message, tmp
 def test_a_folder_that_holds_a_run_or_anything_else_is_left_alone(cart_run, tmp_path, capsys):
     shutil.copytree(cart_run, tmp_path / "run")
     before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
-    for out, message in ((tmp_path / "run", "already holds a run"), (tmp_path, "not empty"), (tmp_path / "run/run.json", "is a file")):
+    for out, message in (
+        (tmp_path / "run", "already holds a run"),
+        (tmp_path, "not empty"),
+        (tmp_path / "run/run.json", "is a file"),
+    ):
         with pytest.raises(SystemExit):
             main(["train", "lunar-lander", "--out", str(out)])
         assert message in capsys.readouterr().err

@@ -53,7 +53,11 @@ def test_a_flipped_lander_swaps_left_and_right():
 def test_scaled_physics_starts_from_the_original_and_refreshes_derived_constants():
     env = ScaledPhysics(gym.make("HalfCheetah-v5"))
     model, data = env.unwrapped.model, env.unwrapped.data
-    torso, total, friction = model.body("torso").mass[0], mujoco.mj_getTotalmass(model), model.geom_friction[:, 0].copy()
+    torso, total, friction = (
+        model.body("torso").mass[0],
+        mujoco.mj_getTotalmass(model),
+        model.geom_friction[:, 0].copy(),
+    )
     before = trajectory(env)
     pose = data.qpos.copy()
     for _ in range(3):

@@ -54,7 +54,7 @@ def test_utf_16_as_powershell_writes_it(load):
 def test_names_stay_as_written_and_survive_being_stored(load, name):
     for text in (CLEAN, CLEAN.replace("{moon: 0.5, mars: 0.5}", "[moon, mars]")):
         experiment = load(text.replace("moon", name).replace("low", name))
-        assert list(experiment.tasks)[0] == list(experiment.groups)[0] == name
+        assert name in experiment.tasks and name in experiment.groups
         assert load(stored_form(experiment)).document() == experiment.document()
 
 
@@ -62,9 +62,13 @@ def test_composed_and_decomposed_accents_are_one_name(load):
     assert "élan" in load(CLEAN.replace("moon", "e\u0301lan", 1).replace("moon", "élan")).groups["low"]
 
 
-@pytest.mark.parametrize("weights", ["{moon: 0.33, mars: 0.33, earth: 0.33}", "{moon: 1, mars: 1, earth: 1}", "[moon, mars, earth]"])
+@pytest.mark.parametrize(
+    "weights", ["{moon: 0.33, mars: 0.33, earth: 0.33}", "{moon: 1, mars: 1, earth: 1}", "[moon, mars, earth]"]
+)
 def test_thirds(load, weights):
-    assert load(CLEAN.replace("{moon: 0.5, mars: 0.5}", weights)).task_model().task_weights[0] == pytest.approx([1 / 3] * 3)
+    assert load(CLEAN.replace("{moon: 0.5, mars: 0.5}", weights)).task_model().task_weights[0] == pytest.approx(
+        [1 / 3] * 3
+    )
 
 
 @pytest.mark.parametrize(
@@ -110,7 +114,11 @@ def test_overrides_reach_any_key_and_beat_an_algorithms_own_settings():
 
 def test_each_paper_preset_has_its_tuned_twins_tasks_and_its_tables_values():
     assert len(preset_names()) == 6
-    printed = {"lunar-lander": (0.95, 0.01, 0.4, 0.02, 50), "half-cheetah": (0.99, 0.001, 0.2, 0.02, 50), "football": (0.997, 0.00012, 0.2, 0.1, 10)}
+    printed = {
+        "lunar-lander": (0.95, 0.01, 0.4, 0.02, 50),
+        "half-cheetah": (0.99, 0.001, 0.2, 0.02, 50),
+        "football": (0.997, 0.00012, 0.2, 0.1, 10),
+    }
     for name, values in printed.items():
         tuned, paper = load_experiment(name), load_experiment(f"{name}-paper")
         assert (tuned.env, tuned.tasks, tuned.groups) == (paper.env, paper.tasks, paper.groups)

@@ -12,7 +12,13 @@ from gdr_rllib.envs.football import ACTIONS, Football
 from gdr_rllib.experiment.loading import ExperimentFile
 
 pytestmark = pytest.mark.football
-TINY = {"steps": 128, "pretrain_steps": 32, "validation": {"count": 1, "episodes": 2}, "estimator": {"steps": 50}, "resources": {}}
+TINY = {
+    "steps": 128,
+    "pretrain_steps": 32,
+    "validation": {"count": 1, "episodes": 2},
+    "estimator": {"steps": 50},
+    "resources": {},
+}
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +30,9 @@ def run_and_shoot(env, seed):
     observation, _ = env.reset(seed=seed)
     observations, rewards, ended = [observation], [], False
     while not ended:
-        observation, reward, terminated, truncated, info = env.step(ACTIONS.index("shot" if observation[24] > 0.7 else "right"))
+        observation, reward, terminated, truncated, info = env.step(
+            ACTIONS.index("shot" if observation[24] > 0.7 else "right")
+        )
         observations.append(observation), rewards.append(reward)
         ended = terminated or truncated
     return np.array(observations), sum(rewards), info["is_success"]

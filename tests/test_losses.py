@@ -12,6 +12,7 @@ from gdr_rllib import TrainingError
 from gdr_rllib.core.advantages import robust_advantages, value_targets
 from gdr_rllib.core.adversary import Adversary
 from gdr_rllib.core.dqn import DqnNetworks, DqnTrainer
+from gdr_rllib.core.off_policy import critic_loss
 from gdr_rllib.core.ppo import PpoBatch, PpoNetworks, PpoTrainer
 from gdr_rllib.core.replay import Fragment, Replay, Transitions, n_step_transitions
 from gdr_rllib.core.sac import SacNetworks, SacTrainer, SoftValue
@@ -66,6 +67,11 @@ def test_dqn_loss_by_hand(xi, ending, target):
     assert trainer.train(1, attack_with(trainer, xi))["critic_loss"] == pytest.approx((4 - target) ** 2, rel=1e-5)
 
 
+def test_the_huber_loss_by_hand():
+    loss, gradient = critic_loss(torch.tensor([[1.0], [-5.0]]), 2.0)
+    assert loss == (1 + (2 * 2 * 5 - 2**2)) / 2 and gradient.tolist() == [[1], [-2]]
+
+
 def test_sac_losses_by_hand(monkeypatch):
     trainer = make("sac", Sizes(1, 2, 1, False), hidden=[4], gamma=0.9, batch_size=4, initial_alpha=0.5)
     monkeypatch.setattr(trainer, "_noise", lambda rows: torch.ones(rows, 1))
@@ -90,8 +96,13 @@ def test_ppo_losses_by_hand():
     trainer = make("ppo", Sizes(1, 2, 2, True), hidden=[3], activation="relu", clip_range=0.2)
     set_linear(trainer.actor, [[0, 0, 0], [0, 0, 0]], [math.log(0.75), math.log(0.25)])
     set_linear(trainer.critic, [[1, 0, 0]])
-    inputs, column = torch.tensor([[1.0, 1, 0], [2.0, 1, 0], [3.0, 1, 0]]), lambda *values: torch.tensor(values)[:, None]
-    batch = PpoBatch(inputs, column(0, 1, 1), column(0.5, 0.5, 0.5).log(), column(2.0, -1.0, 4.0), column(1.0, 0.0, 4.0))
+    inputs, column = (
+        torch.tensor([[1.0, 1, 0], [2.0, 1, 0], [3.0, 1, 0]]),
+        lambda *values: torch.tensor(values)[:, None],
+    )
+    batch = PpoBatch(
+        inputs, column(0, 1, 1), column(0.5, 0.5, 0.5).log(), column(2.0, -1.0, 4.0), column(1.0, 0.0, 4.0)
+    )
     metrics = trainer.learn(batch)()
     # Ratios 1.5, 0.5 and 0.5: the first is clipped to 1.2, the second to 0.8, and the third not at all.
     assert metrics["actor_loss"] == pytest.approx(-(1.2 * 2 - 0.8 + 0.5 * 4) / 3)
@@ -100,14 +111,18 @@ def test_ppo_losses_by_hand():
 
 
 def test_robust_advantages_by_hand_ignore_bootstrap_rows():
-    found = robust_advantages(torch.tensor([3.0, 5.0, 99.0]), torch.tensor([0.0, 4.0, 0.0]), torch.tensor([True, True, False]))
+    found = robust_advantages(
+        torch.tensor([3.0, 5.0, 99.0]), torch.tensor([0.0, 4.0, 0.0]), torch.tensor([True, True, False])
+    )
     assert found.tolist() == [1, -1, 0]
 
 
 def three_episodes():
     """One sub-environment: steps 0 and 1 end in termination, 2 in truncation, and 3 and 4 are cut by the fragment."""
     steps = torch.arange(5.0)[None]
-    return Fragment(steps[..., None], steps.long(), steps + 1, 10 * (steps[..., None] + 1), steps == 1, steps == 2, 0 * steps)
+    return Fragment(
+        steps[..., None], steps.long(), steps + 1, 10 * (steps[..., None] + 1), steps == 1, steps == 2, 0 * steps
+    )
 
 
 def test_gae_bootstraps_on_truncation_but_not_on_termination():
@@ -155,7 +170,9 @@ def test_the_soft_values_gradients_equal_autograds():
     expected = reference.soft_value(trainer.actor, flat, trainer.critics, 0.3, leaf, noise)
     expected.sum().backward()
     pairs = [(soft.value, expected.detach()), (trainer.actor.gradient, -flat.grad / 64)]
-    for ours, theirs in pairs + [(soft.input_gradient(part), leaf.grad[:, part]) for part in (slice(3, 7), slice(0, 3))]:
+    for ours, theirs in pairs + [
+        (soft.input_gradient(part), leaf.grad[:, part]) for part in (slice(3, 7), slice(0, 3))
+    ]:
         torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-3)
 
 
@@ -163,10 +180,18 @@ def test_the_soft_values_gradients_equal_autograds():
 def test_ppo_gradients_equal_autograds(discrete):
     trainer = make("ppo", Sizes(3, 2, 3, discrete), entropy_coeff=0.1)
     trainer.actor.output_weight.mul_(100)
-    actor, critic, log_std = reference.leaf(trainer.actor), reference.leaf(trainer.critic), trainer.log_std.clone().requires_grad_()
+    actor, critic, log_std = (
+        reference.leaf(trainer.actor),
+        reference.leaf(trainer.critic),
+        trainer.log_std.clone().requires_grad_(),
+    )
     inputs = torch.randn(64, 5)
     outputs = reference.mlp(trainer.actor, actor, inputs)
-    policy = distributions.Categorical(logits=outputs) if discrete else distributions.Independent(distributions.Normal(outputs, log_std.exp()), 1)
+    policy = (
+        distributions.Categorical(logits=outputs)
+        if discrete
+        else distributions.Independent(distributions.Normal(outputs, log_std.exp()), 1)
+    )
     actions = policy.sample()
     old = policy.log_prob(actions).detach()[:, None] + 0.3 * torch.randn(64, 1)
     batch = PpoBatch(inputs, actions.reshape(64, -1), old, torch.randn(64, 1), torch.randn(64, 1))

@@ -18,7 +18,7 @@ def gradients(shape, rows, seed, dtype=torch.float32):
     generator = torch.Generator().manual_seed(seed)
     network = Mlp(shape, generator)
     network.flat += 0.02 * torch.randn(len(network.flat), generator=generator)
-    network.product_dtype = dtype
+    network.compute_in(dtype)
     inputs, upstream = (torch.randn(rows, width, generator=generator) for width in (shape.inputs, shape.outputs))
     outputs, tape = network.record(inputs)
     network.backward(tape, upstream)
@@ -32,7 +32,12 @@ def gradients(shape, rows, seed, dtype=torch.float32):
     return zip(ours, (expected.detach(), flat.grad, leaf.grad[:, 1:]), strict=True)
 
 
-@given(st.lists(st.integers(4, 24), min_size=1, max_size=3), st.sampled_from(["relu", "tanh"]), st.booleans(), st.integers(0, 99))
+@given(
+    st.lists(st.integers(4, 24), min_size=1, max_size=3),
+    st.sampled_from(["relu", "tanh"]),
+    st.booleans(),
+    st.integers(0, 99),
+)
 def test_gradients_equal_autograds(hidden, activation, layer_norm, seed):
     for ours, expected in gradients(MlpShape(5, tuple(hidden), 3, activation, layer_norm), 7, seed):
         torch.testing.assert_close(ours, expected, atol=1e-4, rtol=1e-3)

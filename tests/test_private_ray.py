@@ -32,8 +32,14 @@ while True:
 def test_our_ray_is_private_and_ctrl_c_leaves_nothing(interface, tmp_path):
     (tmp_path / "home").mkdir()
     file = write_yaml(tmp_path / "e.yaml", guess(steps=10**7, resources={"env_runners": 1}))
-    program = [*GDR, "train", file, "--out", tmp_path / "run"] if interface == "command line" else [sys.executable, "-c", FROM_PYTHON, file]
-    environment = {name: value for name, value in ENVIRONMENT.items() if not name.startswith("RAY_")} | {"HOME": str(tmp_path / "home")}
+    program = (
+        [*GDR, "train", file, "--out", tmp_path / "run"]
+        if interface == "command line"
+        else [sys.executable, "-c", FROM_PYTHON, file]
+    )
+    environment = {name: value for name, value in ENVIRONMENT.items() if not name.startswith("RAY_")} | {
+        "HOME": str(tmp_path / "home")
+    }
     command = in_own_network("sh", "-ec", NETWORK + 'exec "$@"', "-", *program)
     process = psutil.Popen(command, env=environment, stderr=subprocess.PIPE, text=True, start_new_session=True)
     try:
@@ -41,12 +47,18 @@ def test_our_ray_is_private_and_ctrl_c_leaves_nothing(interface, tmp_path):
         children, network = process.children(recursive=True), Path(f"/proc/{process.pid}/net")
         sockets = [line.split() for name in ("tcp", "tcp6") for line in (network / name).read_text().splitlines()[1:]]
         listening = {fields[1].partition(":")[0] for fields in sockets if fields[3] == "0A"}
-        packets_sent = next(line.split()[10] for line in (network / "dev").read_text().splitlines() if "outside" in line)
+        packets_sent = next(
+            line.split()[10] for line in (network / "dev").read_text().splitlines() if "outside" in line
+        )
     finally:
         os.killpg(process.pid, signal.SIGINT)
         process.communicate(timeout=60)
 
-    assert listening and listening <= {"0100007F", "0000000000000000FFFF00000100007F", "00000000000000000000000001000000"}
+    assert listening and listening <= {
+        "0100007F",
+        "0000000000000000FFFF00000100007F",
+        "00000000000000000000000001000000",
+    }
     assert packets_sent == "0"
     assert children and still_running(children) == []
     assert list((tmp_path / "home").iterdir()) == []

@@ -18,7 +18,9 @@ def test_the_interquartile_mean_ignores_outliers_and_needs_two_seeds_for_an_inte
 
 
 def test_the_probability_of_improvement_by_hand():
-    assert probability_of_improvement(np.array([1, 3]), np.array([0, 1, 2])).value == pytest.approx((1 + 0.5 + 0 + 3) / 6)
+    assert probability_of_improvement(np.array([1, 3]), np.array([0, 1, 2])).value == pytest.approx(
+        (1 + 0.5 + 0 + 3) / 6
+    )
 
 
 def test_a_report_from_a_folder_of_runs(ray_running, tmp_path):

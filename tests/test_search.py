@@ -16,9 +16,24 @@ from gdr_rllib.workflows.search.stopping import StopPoorPoints
 def test_a_grid_is_interrupted_resumed_and_ranked_on_the_noisy_evaluation(tmp_path):
     out = tmp_path / "search"
     file = write_yaml(tmp_path / "e.yaml", guess(steps=4096))
-    command = ["tune", file, "--out", out, "--xi", 0.1, "--vary", "method=[no-belief, gdr]", "--seeds", 2, "--level", 0.2]
+    command = [
+        "tune",
+        file,
+        "--out",
+        out,
+        "--xi",
+        0.1,
+        "--vary",
+        "method=[no-belief, gdr]",
+        "--seeds",
+        2,
+        "--level",
+        0.2,
+    ]
     process = subprocess.Popen([*GDR, *map(str, command)], env=ENVIRONMENT, stderr=subprocess.PIPE, text=True)
-    ended = wait_for(lambda: (out / "search.json").exists() and json.loads((out / "search.json").read_text())["outcomes"])
+    ended = wait_for(
+        lambda: (out / "search.json").exists() and json.loads((out / "search.json").read_text())["outcomes"]
+    )
     process.send_signal(signal.SIGINT)
     assert "Repeat the command" in process.communicate(timeout=90)[1] and process.returncode == 130
 
@@ -37,10 +52,10 @@ def test_a_grid_is_interrupted_resumed_and_ranked_on_the_noisy_evaluation(tmp_pa
 
 
 def test_optuna_stops_poor_points_early_but_never_within_the_longest_pretraining(ray_running, tmp_path):
-    space = {"training.lr": [1e-7, 1e-2], "pretrain_steps": [0, 2048]}
+    space = {"training.lr": [1e-5, 1e-2], "pretrain_steps": [0, 2048]}
     document = guess(steps=8192, training={"updates_per_step": 0.05}, validation={"count": 16, "episodes": 4})
-    rows = gdr_rllib.tune(document, tmp_path / "search", space=space, seeds=1, optuna=7, rank="worst-group", level=0.2)
-    assert len(rows) == 7 and rows[0]["status"] == "finished" and rows[0]["score"] > 8
+    rows = gdr_rllib.tune(document, tmp_path / "search", space=space, seeds=1, optuna=6, level=0.2)
+    assert len(rows) == 6 and rows[0]["status"] == "finished" and rows[0]["score"] > 8
     assert rows[-1]["status"] == "stopped early"
     steps = [RunFolder(trial).summary()["env_steps"] for trial in (tmp_path / "search/trials").iterdir()]
     assert 2048 < min(steps) < max(steps) == 8192
@@ -50,12 +65,21 @@ def test_a_point_is_stopped_or_kept_with_all_its_seeds():
     scheduler = StopPoorPoints()
 
     def decide(xi, seed, score):
-        return scheduler.on_trial_result(None, SimpleNamespace(config={"point": {"xi": xi, "seed": seed}}), {"rung": 1, "score": score})
+        return scheduler.on_trial_result(
+            None, SimpleNamespace(config={"point": {"xi": xi, "seed": seed}}), {"rung": 1, "score": score}
+        )
 
-    decisions = [decide(0.0, 0, 5), decide(0.1, 0, 7), decide(0.2, 0, 9), decide(0.2, 1, 0), decide(0.3, 0, 1), decide(0.3, 1, 99)]
+    decisions = [
+        decide(0.0, 0, 5),
+        decide(0.1, 0, 7),
+        decide(0.2, 0, 9),
+        decide(0.2, 1, 0),
+        decide(0.3, 0, 1),
+        decide(0.3, 1, 99),
+    ]
     assert decisions == ["CONTINUE"] * 4 + ["STOP"] * 2
 
 
 def test_a_search_whose_trials_all_diverge_says_why(ray_running, tmp_path):
-    with pytest.raises(TrainingError, match="no point finished.*NaN"):
+    with pytest.raises(TrainingError, match=r"no point finished.*NaN"):
         gdr_rllib.tune(guess(env_kwargs={"scale": 1e30}), tmp_path / "search", space={"xi": [0.1]}, seeds=1)

@@ -22,19 +22,27 @@ def random_model(seed, *, groups=2, tasks=3, states=2, actions=2, **keys):
     rng = np.random.default_rng(seed)
 
     def tables():
-        return {"rewards": rng.normal(size=(states, actions)).tolist(), "transitions": rng.dirichlet(np.ones(states), (states, actions)).tolist()}
+        return {
+            "rewards": rng.normal(size=(states, actions)).tolist(),
+            "transitions": rng.dirichlet(np.ones(states), (states, actions)).tolist(),
+        }
 
     def weights(prefix, count):
         return {f"{prefix}{index}": share for index, share in enumerate(rng.dirichlet(np.ones(count)).tolist())}
 
-    document = {"tasks": {f"m{index}": tables() for index in range(tasks)}, "groups": {f"z{index}": weights("m", tasks) for index in range(groups)}}
+    document = {
+        "tasks": {f"m{index}": tables() for index in range(tasks)},
+        "groups": {f"z{index}": weights("m", tasks) for index in range(groups)},
+    }
     return document | {"group_weights": weights("z", groups)} | keys
 
 
 def operators(seed, xi):
     model = ModelFile(**random_model(seed, groups=3, tasks=4, actions=3, discount=0.8)).model()
     nodes = grid_nodes(model, 3)
-    return {name: BellmanOperator(model, nodes, formulation, xi) for name, formulation in FORMULATIONS.items()}, len(nodes.states)
+    return {name: BellmanOperator(model, nodes, formulation, xi) for name, formulation in FORMULATIONS.items()}, len(
+        nodes.states
+    )
 
 
 def assert_ordered(values):
@@ -44,8 +52,17 @@ def assert_ordered(values):
 
 def test_appendix_as_bandit(capsys):
     main(["solve", str(ROOT / "docs/examples/bandit.yaml"), "--xi", "0.2", "--json"])
-    found = {name: (round(solution["value"], 9), solution["policy"]) for name, solution in json.loads(capsys.readouterr().out).items()}
-    assert found == {"gdr": (5.28, [1, 0]), "dr": (5, [0, 1]), "gr": (5, [0, 1]), "r": (5, [0, 1]), "nominal": (8.8, [1, 0])}
+    found = {
+        name: (round(solution["value"], 9), solution["policy"])
+        for name, solution in json.loads(capsys.readouterr().out).items()
+    }
+    assert found == {
+        "gdr": (5.28, [1, 0]),
+        "dr": (5, [0, 1]),
+        "gr": (5, [0, 1]),
+        "r": (5, [0, 1]),
+        "nominal": (8.8, [1, 0]),
+    }
 
 
 def test_mixes_its_actions_where_that_is_better():
@@ -60,7 +77,10 @@ def test_lemma_1_the_operator_is_a_contraction(seed, xi):
     by_name, count = operators(seed, xi)
     first, second = 5 * np.random.default_rng(seed).normal(size=(2, count))
     for operator in by_name.values():
-        assert np.abs(operator.optimality(first)[0] - operator.optimality(second)[0]).max() <= 0.8 * np.abs(first - second).max() + 1e-7
+        assert (
+            np.abs(operator.optimality(first)[0] - operator.optimality(second)[0]).max()
+            <= 0.8 * np.abs(first - second).max() + 1e-7
+        )
 
 
 @given(seeds, budgets, st.integers(2, 8), st.integers(2, 8))
@@ -98,7 +118,9 @@ def brute_force(model, name, xi, belief, state, steps):
     for action, following in np.ndindex(model.transitions.shape[2:]):
         chances = model.transitions[:, state, action, following]
         joint = belief * (mixing @ chances)
-        payoffs[:, action] += model.discount * chances * brute_force(model, name, xi, joint / joint.sum(), following, steps - 1)
+        payoffs[:, action] += (
+            model.discount * chances * brute_force(model, name, xi, joint / joint.sum(), following, steps - 1)
+        )
 
     def corners(center):
         for *givers, taker in itertools.permutations(range(len(center))):
@@ -108,7 +130,13 @@ def brute_force(model, name, xi, belief, state, steps):
                 point[giver], point[taker], left = point[giver] - moved, point[taker] + moved, left - moved
             yield point
 
-    sets = {"gdr": list(corners(belief)) @ mixing, "dr": list(corners(belief @ mixing)), "gr": mixing, "r": np.eye(len(payoffs)), "nominal": [belief @ mixing]}
+    sets = {
+        "gdr": list(corners(belief)) @ mixing,
+        "dr": list(corners(belief @ mixing)),
+        "gr": mixing,
+        "r": np.eye(len(payoffs)),
+        "nominal": [belief @ mixing],
+    }
     against, actions = np.array(sets[name]) @ payoffs, payoffs.shape[1]
     limits, bounds = np.hstack([-against, np.ones((len(against), 1))]), [(0, 1)] * actions + [(None, None)]
     return -linprog([0] * actions + [-1], limits, np.zeros(len(against)), [[1] * actions + [0]], [1], bounds).fun
@@ -133,7 +161,9 @@ def test_an_infinite_horizon_is_the_limit_of_finite_ones():
 
 @given(seeds, st.integers(2, 5), st.integers(1, 6))
 def test_interpolation_is_a_mixture_that_gives_back_the_belief(seed, groups, resolution):
-    grid = grid_nodes(ModelFile(**random_model(0, groups=groups, states=1, discount=0.5)).model(), resolution).beliefs[1:]
+    grid = grid_nodes(ModelFile(**random_model(0, groups=groups, states=1, discount=0.5)).model(), resolution).beliefs[
+        1:
+    ]
     beliefs = np.vstack([np.random.default_rng(seed).dirichlet(np.full(groups, 0.3), 20), grid])
     points, weights = interpolation(beliefs, resolution)
     assert weights.min() >= 0
@@ -147,9 +177,18 @@ def test_interpolation_is_a_mixture_that_gives_back_the_belief(seed, groups, res
         (random_model(0, groups=201, discount=0.9), "at most 200"),
         (random_model(0), "give a horizon"),
         (random_model(0, horizon=10**6), "horizon: must be less than or equal to 1000"),
-        (random_model(0, tasks=1, horizon=1) | {"tasks": {"m0": {"rewards": [[1]], "transitions": [[[0.5]]]}}}, r"m0.transitions\[0\]\[0\]"),
-        (random_model(0, tasks=1, horizon=1) | {"tasks": {"m0": {"rewards": [[1], [1, 2]], "transitions": []}}}, "m0.rewards: needs 2 states"),
-        (random_model(0, tasks=1, horizon=1) | {"tasks": {"m0": {"reward": [[1]], "transitions": []}}}, "did you mean 'rewards'"),
+        (
+            random_model(0, tasks=1, horizon=1) | {"tasks": {"m0": {"rewards": [[1]], "transitions": [[[0.5]]]}}},
+            r"m0.transitions\[0\]\[0\]",
+        ),
+        (
+            random_model(0, tasks=1, horizon=1) | {"tasks": {"m0": {"rewards": [[1], [1, 2]], "transitions": []}}},
+            "m0.rewards: needs 2 states",
+        ),
+        (
+            random_model(0, tasks=1, horizon=1) | {"tasks": {"m0": {"reward": [[1]], "transitions": []}}},
+            "did you mean 'rewards'",
+        ),
     ],
 )
 def test_refusals(document, message):

@@ -9,7 +9,13 @@ class Guess(gym.Env):
     """Pays for acting toward a target that the observation never shows."""
 
     def __init__(self, target=0, continuous=False, length=10, size=1, breaks_at=None, scale=1.0):
-        self.target, self.continuous, self.length, self.breaks_at, self.scale = target, continuous, length, breaks_at, scale
+        self.target, self.continuous, self.length, self.breaks_at, self.scale = (
+            target,
+            continuous,
+            length,
+            breaks_at,
+            scale,
+        )
         self.observation_space = spaces.Box(-1, 1, (size,))
         self.action_space = spaces.Box(10, 30, (1,)) if continuous else spaces.Discrete(2, start=5)
 
@@ -24,7 +30,13 @@ class Guess(gym.Env):
         if self.steps == self.breaks_at:
             raise RuntimeError("the gearbox broke")
         choice = (action[0] - 10) / 20 if self.continuous else action - 5
-        return self._observe(), self.scale * (1 - abs(float(choice) - self.target)), False, self.steps >= self.length, {}
+        return (
+            self._observe(),
+            self.scale * (1 - abs(float(choice) - self.target)),
+            False,
+            self.steps >= self.length,
+            {},
+        )
 
     def _observe(self):
         return self.np_random.uniform(-1, 1, self.observation_space.shape).astype(np.float32)
@@ -40,7 +52,9 @@ class Cart(gym.Env):
         self.action_space = spaces.Box(-2, 2, (1,)) if continuous else spaces.Discrete(3, start=-1)
         self.observation_space = position = spaces.Box(-np.inf, np.inf, (1,))
         if nested:
-            self.observation_space = spaces.Dict(x=position, extra=spaces.Tuple([spaces.Discrete(2), spaces.MultiBinary(2)]))
+            self.observation_space = spaces.Dict(
+                x=position, extra=spaces.Tuple([spaces.Discrete(2), spaces.MultiBinary(2)])
+            )
 
     def switch_task(self, gain=1.0, **_):
         self.gain = gain

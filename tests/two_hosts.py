@@ -37,7 +37,8 @@ def main(folder):
         mount -t tmpfs tmpfs /run && ip netns add worker
         ip link add head0 type veth peer name worker0 netns worker
         ip address add {HEAD}/24 dev head0 && ip link set head0 up && ip link set lo up
-        ip -n worker address add {WORKER}/24 dev worker0 && ip -n worker link set worker0 up && ip -n worker link set lo up
+        ip -n worker address add {WORKER}/24 dev worker0
+        ip -n worker link set worker0 up && ip -n worker link set lo up
     """
     subprocess.run(["sh", "-ec", network], check=True)
     environment = {
@@ -51,13 +52,38 @@ def main(folder):
         "HOST": "head",
     }
     start = "ray start --block --num-cpus 1 --object-store-memory 200000000 --node-ip-address"
-    head = subprocess.Popen([*start.split(), HEAD, "--head", "--include-dashboard=false"], env=environment, cwd="/", stdout=subprocess.DEVNULL)
+    head = subprocess.Popen(
+        [*start.split(), HEAD, "--head", "--include-dashboard=false"],
+        env=environment,
+        cwd="/",
+        stdout=subprocess.DEVNULL,
+    )
     wait_for(lambda: any(found.laddr.port == 6379 for found in psutil.net_connections("tcp")))
     join = f"mount -t tmpfs tmpfs {folder}/code && exec {start} {WORKER} --address {HEAD}:6379"
-    worker = psutil.Popen(["ip", "netns", "exec", "worker", "sh", "-c", join], env=environment | {"HOST": "worker"}, cwd="/", stdout=subprocess.DEVNULL)
+    worker = psutil.Popen(
+        ["ip", "netns", "exec", "worker", "sh", "-c", join],
+        env=environment | {"HOST": "worker"},
+        cwd="/",
+        stdout=subprocess.DEVNULL,
+    )
 
     out = folder / "shared/search"
-    command = [*GDR, "tune", file, "--out", out, "--address", f"{HEAD}:6379", "--xi", "0", "0.2", "--seeds", "1", "--episodes", "20"]
+    command = [
+        *GDR,
+        "tune",
+        file,
+        "--out",
+        out,
+        "--address",
+        f"{HEAD}:6379",
+        "--xi",
+        "0",
+        "0.2",
+        "--seeds",
+        "1",
+        "--episodes",
+        "20",
+    ]
     search = subprocess.Popen(command, env=environment, cwd="/")
     wait_for(lambda: len({path.parents[1] for path in out.glob("trials/*/checkpoints/*.safetensors")}) == 2, 180)
     unfinished = sum(not json.loads(path.read_text())["finished"] for path in out.glob("trials/*/summary.json"))

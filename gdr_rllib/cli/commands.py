@@ -150,7 +150,8 @@ def _print_summary(summary: dict[str, Any], run: Any) -> None:
     print(
         f"Trained {summary['env_steps']:,} steps in {summary['train_seconds']:,.0f} s. Best validation score "
         f"{format_score(summary['best_validation_score'])}, at step {summary['best_env_steps']:,}. "
-        f"The learned belief is right on {summary['estimator']['accuracy']:.1%} of held-out steps.\nNext: gdr evaluate {run}"
+        f"The learned belief is right on {summary['estimator']['accuracy']:.1%} of held-out steps.\n"
+        f"Next: gdr evaluate {run}"
     )
 
 

@@ -35,10 +35,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def _show_own_warnings(message: Any, category: type[Warning], filename: str, *_: Any, **__: Any) -> None:
     """Ours and those of the user's code. Libraries' warnings concern their callers, not the user."""
-    if (
-        issubclass(category, GdrWarning)
-        or "-packages" not in filename
-        and not filename.startswith("<")
-        and not issubclass(category, DeprecationWarning)
+    if issubclass(category, GdrWarning) or (
+        "-packages" not in filename and not filename.startswith("<") and not issubclass(category, DeprecationWarning)
     ):
         print(f"gdr: warning: {message}", file=sys.stderr)

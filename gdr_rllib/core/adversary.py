@@ -7,16 +7,16 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from gdr_rllib.core.ambiguity import AmbiguitySet, MaxNormBall, TotalVariationBall
+from gdr_rllib.core.ambiguity import SETTLED_SHARE, AmbiguitySet, MaxNormBall, TotalVariationBall
 from gdr_rllib.errors import InputError
 
 Gradient = Callable[[slice], Tensor]
-# probe(inputs, rows) gives the values of `inputs`, and on demand their gradient in some columns.
-# `rows` says which rows of the whole batch these inputs stand for; None is all of them.
-Probe = Callable[[Tensor, Tensor | None], tuple[Tensor, Gradient]]
+# A probe gives the values of a batch of inputs, and on demand their gradient in some columns.
+Probe = Callable[[Tensor], tuple[Tensor, Gradient]]
 
 
-_NEGLIGIBLE_SHARE = 1e-4
+# The second probe goes inside the set only if that promises this share of the drop found so far.
+_WORTHWHILE_GAIN = 0.3
 
 
 class Attack(NamedTuple):
@@ -40,11 +40,10 @@ class Adversary:
     search: Literal["frank-wolfe", "sign"] = "frank-wolfe"
     steps: int = 2
     step_size: float = 0.02  # sign search only
-    refined_share: float = 1.0  # Frank-Wolfe only: the share of rows that get the steps after the first
     generator: torch.Generator | None = None
 
     def attack(self, probe: Probe, inputs: Tensor) -> Attack:
-        nominal, gradient = probe(inputs, None)
+        nominal, gradient = probe(inputs)
         if self.budget == 0:
             return Attack(inputs, nominal, nominal)
         if self.search == "sign":
@@ -56,38 +55,34 @@ class Adversary:
         return Attack(self._placed(inputs, point), value, nominal)
 
     def _frank_wolfe(self, probe: Probe, inputs: Tensor, nominal: Tensor, gradient: Gradient) -> tuple[Tensor, Tensor]:
+        """Each step goes toward the corner that a gradient favours, stopping short if the curvature met says so."""
         center = inputs[:, self.columns]
-        slope = gradient(self.columns)
-        corner = self._set_around(center).lowest_corner(slope)
-        corner_value, _ = probe(self._placed(inputs, corner), None)
-        point, value = _lower_of(center, nominal, corner, corner_value)
-        if self.steps == 1:
-            return point, value
-
-        # Where the value was linear as far as the corner, the corner is the minimum. The remaining
-        # steps go to the rows where it was least so. A fixed count keeps a GPU from waiting.
-        surprise = (corner_value - nominal - (slope * (corner - center)).sum(1)).abs()
-        rows = surprise.topk(max(1, round(self.refined_share * len(inputs))), sorted=False).indices
-        point[rows], value[rows] = self._refine(probe, inputs[rows], rows, nominal[rows], slope[rows], corner[rows])
-        return point, value
-
-    def _refine(
-        self, probe: Probe, inputs: Tensor, rows: Tensor, value: Tensor, slope: Tensor, trial: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Frank-Wolfe steps whose length comes from the curvature met so far, so they can stop inside the set."""
-        point = inputs[:, self.columns]
-        allowed = self._set_around(point)
-        trial_value, trial_gradient = probe(self._placed(inputs, trial), rows)
-        for _ in range(self.steps - 1):
-            move = trial - point
+        allowed, slope = self._set_around(center), gradient(self.columns)
+        point, value, trial = center, nominal, allowed.lowest_corner(slope, must_move=True)
+        for step in range(self.steps):
+            trial_value, trial_gradient = probe(self._placed(inputs, trial))
+            move, improved = trial - point, (trial_value < value)[:, None]
             curvature = 2 * (trial_value - value - (slope * move).sum(1)) / move.square().sum(1).clamp(min=1e-12)
-            slope = torch.where((trial_value < value)[:, None], trial_gradient(self.columns), slope)
             point, value = _lower_of(point, value, trial, trial_value)
-            direction = allowed.lowest_corner(slope) - point
-            length = -(slope * direction).sum(1) / (curvature * direction.square().sum(1)).clamp(min=1e-12)
-            trial = point + length.clamp(0, 1)[:, None] * direction
-            trial_value, trial_gradient = probe(self._placed(inputs, trial), rows)
-        return _lower_of(point, value, trial, trial_value)
+            if step == self.steps - 1:
+                break
+            trial_slope = trial_gradient(self.columns)
+            local, across = torch.where(improved, trial_slope, slope), (slope + trial_slope) / 2
+            direction = allowed.lowest_corner(local) - point
+            descent = -(local * direction).sum(1)
+            length = descent / (curvature * direction.square().sum(1)).clamp(min=1e-12)
+            if step == 0:
+                descend = (length < 1) & (descent * length / 2 > _WORTHWHILE_GAIN * (nominal - value))
+            else:
+                descend = descent > 1e-7 * (nominal - value)
+            # Elsewhere, try another corner. A network's gradient is rough, and the mean of both
+            # ends' ranks the corners better than either does.
+            other_corner = allowed.lowest_corner(across, must_move=True, besides=trial)
+            slope, trial = (
+                local,
+                torch.where(descend[:, None], point + length[:, None].clamp(0, 1) * direction, other_corner),
+            )
+        return point, value
 
     def _line_search(self, probe: Probe, inputs: Tensor, nominal: Tensor) -> tuple[Tensor, Tensor]:
         """With two groups the set is a segment, so Frank-Wolfe is one line search, of `steps` + 1 probes.
@@ -98,15 +93,17 @@ class Adversary:
         direction = 1 - 2 * torch.arange(2, dtype=center.dtype, device=center.device)
 
         def value_at(shift: Tensor) -> Tensor:
-            return probe(self._placed(inputs, torch.addcmul(center, shift, direction)), None)[0][:, None]
+            return probe(self._placed(inputs, torch.addcmul(center, shift, direction)))[0][:, None]
 
         left, right = -center[:, :1].clamp(max=self.budget), center[:, 1:].clamp(max=self.budget)
-        # A belief that is all but certain is itself one end, whose probe is better spent halfway.
-        negligible, middle = _NEGLIGIBLE_SHARE * self.budget, (left + right) / 2
-        left, right = torch.where(-left < negligible, middle, left), torch.where(right < negligible, middle, right)
-        shifts = torch.cat([torch.zeros_like(left), left, right], 1)
-        values = torch.cat([nominal[:, None], value_at(left), value_at(right)], 1)
-        for _ in range(self.steps - 1):
+        # A belief that is all but certain is as good as one end, whose probe is better spent halfway.
+        near, far = torch.where(-left < right, left, right), torch.where(-left < right, right, left)
+        settled = near.abs() < SETTLED_SHARE * self.budget
+        second, postponed = torch.where(settled, far / 2, near), torch.where(settled, near, far / 2)
+        planned = [far, second, postponed] if self.steps > 2 else [far, second]
+        shifts = torch.cat([torch.zeros_like(far), *planned], 1)
+        values = torch.cat([nominal[:, None], *map(value_at, planned)], 1)
+        for _ in range(self.steps + 1 - len(planned)):
             # Halve the wider of the two gaps beside the best point.
             best = shifts.gather(1, values.argmin(1, keepdim=True))
             offsets = shifts - best
@@ -122,7 +119,7 @@ class Adversary:
         allowed = self._set_around(point)
         for _ in range(self.steps):
             trial = allowed.sign_step(trial, gradient(self.columns), self.step_size, self.generator)
-            trial_value, gradient = probe(self._placed(inputs, trial), None)
+            trial_value, gradient = probe(self._placed(inputs, trial))
             point, value = _lower_of(point, value, trial, trial_value)
         return point, value
 
@@ -140,25 +137,19 @@ def _lower_of(point: Tensor, value: Tensor, other: Tensor, other_value: Tensor) 
     return torch.where(lower[:, None], other, point), torch.where(lower, other_value, value)
 
 
-def autograd_probe(value: Callable[[Tensor], Tensor], batch: Tensor) -> Probe:
-    """A probe for any differentiable function that takes all the rows of `batch`, in order."""
+def autograd_probe(value: Callable[[Tensor], Tensor]) -> Probe:
+    """A probe for any differentiable function."""
 
-    def probe(inputs: Tensor, rows: Tensor | None) -> tuple[Tensor, Gradient]:
-        chosen = slice(None) if rows is None else rows
+    def probe(inputs: Tensor) -> tuple[Tensor, Gradient]:
         with torch.inference_mode(False), torch.enable_grad():
-            whole = batch.detach().clone()
-            whole[chosen] = inputs.detach()
-            values = value(whole.requires_grad_())
-            if values.shape != (len(batch),):
-                raise InputError(f"value must return shape [{len(batch)}], one per row, not {list(values.shape)}")
+            leaf = inputs.detach().clone().requires_grad_()
+            values = value(leaf)
+            if values.shape != (len(inputs),):
+                raise InputError(f"value must return shape [{len(inputs)}], one per row, not {list(values.shape)}")
             total = values.sum()
         if not total.requires_grad:
             raise InputError("value must be differentiable in the belief: call it outside torch.no_grad()")
-
-        def gradient(columns: slice) -> Tensor:
-            return torch.autograd.grad(total, whole, materialize_grads=True)[0][chosen][:, columns]
-
-        return values.detach()[chosen], gradient
+        return values.detach(), lambda columns: torch.autograd.grad(total, leaf, materialize_grads=True)[0][:, columns]
 
     return probe
 
@@ -190,4 +181,4 @@ def worst_case_belief(
     if xi == 0 or len(belief) == 0:
         return belief.clone()
     adversary = Adversary(slice(None), xi, search=search, steps=steps, step_size=step_size, generator=generator)
-    return adversary.attack(autograd_probe(value, belief), belief).inputs
+    return adversary.attack(autograd_probe(value), belief).inputs

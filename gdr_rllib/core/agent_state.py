@@ -26,7 +26,7 @@ class AgentState:
 
     def save(self, folder: Path) -> None:
         parts = {"policy": self.policy, "estimator": self.estimator, "spaces": self.spaces}
-        stored: dict[str, Any] = {name: part and part.state() for name, part in parts.items()}  # type: ignore[attr-defined]
+        stored: dict[str, Any] = {name: part and part.state() for name, part in parts.items()}
         save_state(folder / AGENT_FILE, vars(self) | stored, AGENT)
 
     @classmethod

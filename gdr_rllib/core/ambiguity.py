@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+SETTLED_SHARE = 0.02  # a belief this share of the radius from certainty counts as certain
+
 
 @dataclass(frozen=True)
 class TotalVariationBall:
@@ -13,9 +15,22 @@ class TotalVariationBall:
     center: Tensor
     radius: float
 
-    def lowest_corner(self, gradient: Tensor) -> Tensor:
-        """Minimise a linear function: drain the groups of largest gradient into the one of smallest."""
+    def lowest_corner(self, gradient: Tensor, *, must_move: bool = False, besides: Tensor | None = None) -> Tensor:
+        """Minimise a linear function: drain the groups of largest gradient into the one of smallest.
+
+        `must_move` passes over a group that already holds everything. `besides` is a corner to avoid.
+        """
+        if must_move:
+            gradient = gradient.masked_fill(self.center > 1 - SETTLED_SHARE * self.radius, torch.inf)
         order = gradient.argsort(dim=1, descending=True)
+        corner = self._drained(order)
+        if besides is None:
+            return corner
+        runner_up = self._drained(torch.cat([order[:, :-2], order[:, -2:].flip(1)], 1))
+        return torch.where((corner - besides).abs().sum(1, keepdim=True) < 0.01 * self.radius, runner_up, corner)
+
+    def _drained(self, order: Tensor) -> Tensor:
+        """Takes mass from the groups in `order`, and gives it to the last."""
         mass = self.center.gather(1, order)
         drained = mass.cumsum(1).clamp_(max=self.radius)
         taken = torch.minimum(drained.diff(dim=1, prepend=torch.zeros_like(drained[:, :1])), mass)
@@ -42,7 +57,7 @@ class MaxNormBall:
     center: Tensor
     radius: float
 
-    def lowest_corner(self, gradient: Tensor) -> Tensor:
+    def lowest_corner(self, gradient: Tensor, *, must_move: bool = False, besides: Tensor | None = None) -> Tensor:
         return self.center - self.radius * gradient.sign()
 
     def sign_step(self, point: Tensor, gradient: Tensor, size: float, generator: torch.Generator | None) -> Tensor:

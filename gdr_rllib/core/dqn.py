@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gdr_rllib.core.adversary import Gradient, Probe
 from gdr_rllib.core.network import Mlp
-from gdr_rllib.core.off_policy import OffPolicyTrainer
+from gdr_rllib.core.off_policy import OffPolicyTrainer, critic_loss
 from gdr_rllib.core.optimizer import Adam
 from gdr_rllib.core.policy import Policy
 from gdr_rllib.core.settings import Training
@@ -45,7 +45,7 @@ class DqnTrainer(OffPolicyTrainer):
         self.optimizers["critic"] = Adam([self.q.flat], [self.q.gradient], max_norm=self.settings.grad_clip)
 
     def next_value_probe(self, rows: int) -> Probe:
-        return lambda inputs, _rows: greedy_value(self.target_q, inputs)
+        return lambda inputs: greedy_value(self.target_q, inputs)
 
     def target_pairs(self) -> list[tuple[Mlp, Mlp]]:
         return [(self.target_q, self.q)]
@@ -57,7 +57,7 @@ class DqnTrainer(OffPolicyTrainer):
         """Loss: the mean of (Q(b, s, a) - y)^2."""
         taken = actions.long()
         action_values, tape = self.q.record(inputs)
-        errors = action_values.gather(1, taken).sub_(targets)
-        self.q.backward(tape, action_values.zero_().scatter_(1, taken, errors * (2 / len(errors))))
+        loss, gradient = critic_loss(action_values.gather(1, taken).sub_(targets), self.settings.huber_delta)
+        self.q.backward(tape, action_values.zero_().scatter_(1, taken, gradient))
         self.optimizers["critic"].step()
-        return errors.square_().mean()
+        return loss

@@ -58,5 +58,8 @@ class Estimator:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Estimator":
-        parts = {"network": FrozenMlp.from_state(state["network"]), "held_out": BeliefQuality(**state["held_out"])}
+        parts: dict[str, Any] = {
+            "network": FrozenMlp.from_state(state["network"]),
+            "held_out": BeliefQuality(**state["held_out"]),
+        }
         return cls(**(state | parts))

@@ -102,7 +102,7 @@ def _fit_classifier(
 ) -> Mlp:
     """Cross-entropy of the logits plus any `offsets`. Half of each batch has its reward columns hidden."""
     network = Mlp(MlpShape(inputs.shape[1], hidden, truth.shape[1]), generator)
-    network.product_dtype = product_dtype(precision, inputs.device)
+    network.compute_in(product_dtype(precision, inputs.device))
     optimizer = Adam([network.flat], [network.gradient])
     for update in range(updates):
         rows = torch.randint(len(inputs), (_BATCH,), generator=generator)

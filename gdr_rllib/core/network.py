@@ -24,21 +24,20 @@ class _Record(NamedTuple):
     """What the backward pass needs from one hidden layer."""
 
     inputs: Tensor
-    weight: Tensor
     outputs: Tensor
-    norm: tuple[Tensor, Tensor, Tensor] | None
+    norm: tuple[Tensor, ...] | None
 
 
 Tape = list[_Record]
 
 
 class Mlp(nn.Module):
-    """Only products between hidden layers use `product_dtype`; inputs, outputs and weights are float32."""
+    """Hidden layers may compute in bfloat16. Weights and the output layer stay float32: near 200, its step is 1."""
 
     def __init__(self, shape: MlpShape, generator: torch.Generator, *, output_gain: float = 1.0) -> None:
         super().__init__()
         self.shape = shape
-        self.product_dtype = torch.float32
+        self._dtype = torch.float32
         self.flat = nn.Parameter(torch.zeros(shape.parameter_count), requires_grad=False)
         self._bind()
         # Keeps tanh layers out of their linear range; ReLU layers start as torch.nn.Linear does.
@@ -52,18 +51,25 @@ class Mlp(nn.Module):
         bound = output_gain / math.sqrt(shape.hidden[-1])
         self.output_weight.uniform_(-bound, bound, generator=generator)
 
+    def compute_in(self, dtype: torch.dtype) -> None:
+        self._dtype = dtype
+        self._bind()
+
     def _bind(self) -> None:
         self.gradient = torch.zeros_like(self.flat)
+        # Working copies for the products. In float32 they are the originals, and copying is free.
+        self._operands, self._gradient = self.flat.data.to(self._dtype), self.gradient.to(self._dtype)
         *self._hidden, (self.output_weight, self.output_bias) = self.shape.split(self.flat.data)
-        *self._hidden_gradients, self._output_gradients = self.shape.split(self.gradient)
+        *self._hidden_operands, (self._output_operand, _) = self.shape.split(self._operands)
+        *self._hidden_gradients, self._output_gradients = self.shape.split(self._gradient)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "Mlp":
-        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+        super()._apply(fn, recurse)
         self._bind()
         return self
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        super().__setstate__(state)
         self._bind()
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -71,46 +77,48 @@ class Mlp(nn.Module):
 
     def record(self, inputs: Tensor) -> tuple[Tensor, Tape]:
         """The outputs [batch, outputs], and the tape that a backward pass needs."""
+        self._operands.copy_(self.flat)
         tape: Tape = []
         is_relu = self.shape.activation == "relu"
-        for weight, bias, *affine in self._hidden:
-            if tape:
-                inputs, weight = inputs.to(self.product_dtype), weight.to(self.product_dtype)
+        for (weight, bias, *_), (_, _, *affine) in zip(self._hidden_operands, self._hidden, strict=True):
+            inputs, norm = inputs.to(self._dtype), None
             outputs = product(inputs, weight, bias, relu=is_relu and not affine)
-            norm = None
             if affine:
-                raw = outputs
-                outputs, mean, inverse_std = torch.native_layer_norm(
-                    raw, bias.shape, affine[0], affine[1], NORM_EPSILON
-                )
-                norm = raw, mean, inverse_std
-                if is_relu:
-                    outputs.relu_()
+                raw = outputs.float()
+                outputs, *moments = torch.native_layer_norm(raw, bias.shape, affine[0], affine[1], NORM_EPSILON)
+                outputs, norm = outputs.relu_() if is_relu else outputs, (raw, *moments)
             if not is_relu:
-                outputs.mul_(2).sigmoid_().mul_(2).sub_(1)  # tanh; torch's own is five times slower on a CPU
-            tape.append(_Record(inputs, weight, outputs, norm))
+                outputs = outputs.float().mul_(2).sigmoid_().mul_(2).sub_(1)  # tanh; torch's is five times slower
+            tape.append(_Record(inputs, outputs, norm))
             inputs = outputs
-        return torch.addmm(self.output_bias, inputs, self.output_weight.T), tape
+        return torch.addmm(self.output_bias[:, None], self.output_weight, inputs.float().T).T, tape
 
     def backward(self, tape: Tape, output_gradient: Tensor) -> None:
         """Set `self.gradient` to the gradient of the weights."""
-        weight_gradient, bias_gradient = self._output_gradients
-        torch.mm(output_gradient.T, tape[-1].outputs, out=weight_gradient)
-        torch.sum(output_gradient, 0, out=bias_gradient)
-        self._propagate(tape, output_gradient, self._hidden_gradients)
+        gradient, (weight_gradient, bias_gradient) = output_gradient.to(self._dtype), self._output_gradients
+        torch.mm(gradient.T, tape[-1].outputs.to(self._dtype), out=weight_gradient)
+        torch.sum(gradient, 0, out=bias_gradient)
+        self._propagate(tape, gradient, self._hidden_gradients)
+        self.gradient.copy_(self._gradient)
 
     def input_gradient(self, tape: Tape, output_gradient: Tensor, columns: slice) -> Tensor:
         """The gradient in some columns of the input, [batch, columns]. Leaves `self.gradient` alone."""
-        return product(self._propagate(tape, output_gradient, None), tape[0].weight[columns].T)
+        gradient = self._propagate(tape, output_gradient.to(self._dtype), None)
+        return product(gradient, self._hidden_operands[0][0][columns].T).float()
 
-    def _propagate(self, tape: Tape, output_gradient: Tensor, into: Sequence[list[Tensor]] | None) -> Tensor:
-        gradient = torch.mm(output_gradient, self.output_weight)
+    def _propagate(self, tape: Tape, gradient: Tensor, into: Sequence[list[Tensor]] | None) -> Tensor:
+        """Back to the first layer's product, writing each hidden layer's gradients `into` its parts."""
+        gradient = torch.mm(gradient, self._output_operand)
         for depth in reversed(range(len(tape))):
-            inputs, weight, outputs, norm = tape[depth]
-            if self.shape.activation == "relu":
-                _relu_backward(gradient, outputs, 0, grad_input=gradient)
-            else:
+            inputs, outputs, norm = tape[depth]
+            gradient = gradient.to(outputs.dtype)
+            if self.shape.activation == "tanh":
                 _tanh_backward(gradient, outputs, grad_input=gradient)
+            elif gradient.dtype is torch.bfloat16:
+                bits = gradient.view(torch.int16)  # signs and zeros are the same, and a CPU need not convert
+                _relu_backward(bits, outputs.view(torch.int16), 0, grad_input=bits)
+            else:
+                _relu_backward(gradient, outputs, 0, grad_input=gradient)
             if norm is not None:
                 wanted = (True, into is not None, into is not None)
                 affine = self._hidden[depth][2:]
@@ -118,12 +126,12 @@ class Mlp(nn.Module):
                 if into is not None:
                     into[depth][2].copy_(gain)
                     into[depth][3].copy_(shift)
-            operand = gradient.to(weight.dtype)
+            gradient = gradient.to(self._dtype)
             if into is not None:
-                into[depth][0].copy_(transposed_product(inputs, operand))
+                transposed_product(inputs, gradient, out=into[depth][0])
                 torch.sum(gradient, 0, out=into[depth][1])
             if depth > 0:
-                gradient = product(operand, weight.T)
+                gradient = product(gradient, self._hidden_operands[depth][0].T)
         return gradient
 
     def frozen(self, input_mean: Tensor, input_scale: Tensor) -> FrozenMlp:

@@ -24,6 +24,13 @@ def robust_target(rewards: Tensor, discounts: Tensor, worst_next_value: Tensor) 
     return torch.addcmul(rewards, discounts, worst_next_value)
 
 
+def critic_loss(errors: Tensor, huber_delta: float | None) -> tuple[Tensor, Tensor]:
+    """The mean squared error, made linear beyond `huber_delta`, and its gradient in `errors` [batch, 1]."""
+    limited = errors if huber_delta is None else errors.clamp(-huber_delta, huber_delta)
+    gradient = limited * (2 / len(errors))
+    return (gradient * errors.sub(limited, alpha=0.5)).sum(), gradient
+
+
 class OffPolicyTrainer(Trainer):
     def __init__(self, networks: Networks, generator: torch.Generator, view: Tensor) -> None:
         """`view` [groups, entries] turns a belief over groups into the policy's input."""

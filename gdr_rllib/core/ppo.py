@@ -42,7 +42,7 @@ class PpoNetworks(Networks):
         outputs = self.actor.forward(inputs)
         return outputs if self.sizes.discrete else torch.cat([outputs, self.log_std.expand_as(outputs)], 1)
 
-    def value_probe(self, inputs: Tensor, rows: Tensor | None = None) -> tuple[Tensor, Gradient]:
+    def value_probe(self, inputs: Tensor) -> tuple[Tensor, Gradient]:
         mean, std = self.value_moments
         outputs, tape = self.critic.record(inputs)
         return outputs[:, 0] * std + mean, lambda columns: self.critic.input_gradient(

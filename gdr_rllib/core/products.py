@@ -1,4 +1,4 @@
-"""Matrix products between hidden layers, where nearly all of an update's arithmetic is."""
+"""The matrix products of hidden layers, where nearly all of an update's arithmetic is."""
 
 import torch
 from torch import Tensor
@@ -21,19 +21,19 @@ def product_dtype(precision: Precision, device: torch.device) -> torch.dtype:
 
 
 def product(left: Tensor, right: Tensor, bias: Tensor | None = None, *, relu: bool = False) -> Tensor:
-    """`left @ right + bias` in float32, multiplied in the operands' own type, and then any ReLU."""
+    """`left @ right + bias`, and then any ReLU."""
     rows, inner = left.shape
-    if left.is_cpu and left.dtype in _ONEDNN_TYPES and rows * inner * right.shape[1] > _LARGE_PRODUCT:
-        # torch sends float32 to MKL, which is half as fast on AMD processors and cannot fuse the ReLU.
-        bias = None if bias is None else bias.to(left.dtype)
-        return torch.ops.mkldnn._linear_pointwise.default(left, right.T, bias, "relu" if relu else "none", [], "").float()
-    result = torch.mm(left, right).float()
-    if bias is not None:
-        result += bias
+    is_large = rows * inner * right.shape[1] > _LARGE_PRODUCT
+    if (is_large if left.dtype is torch.float32 else bias is not None) and left.is_cpu and left.dtype in _ONEDNN_TYPES:
+        # torch sends float32 to MKL, which is half as fast on AMD processors, and fuses no ReLU.
+        return torch.ops.mkldnn._linear_pointwise.default(left, right.T, bias, "relu" if relu else "none", [], "")
+    result = torch.mm(left, right) if bias is None else torch.addmm(bias, left, right)
     return result.relu_() if relu else result
 
 
-def transposed_product(left: Tensor, right: Tensor) -> Tensor:
+def transposed_product(left: Tensor, right: Tensor, *, out: Tensor) -> None:
     """`left.T @ right`. The oneDNN call copies the transpose, which pays only for wide float32 operands."""
-    wide = left.dtype is torch.float32 and left.shape[1] >= 64
-    return product(left.T, right) if wide else torch.mm(left.T, right)
+    if left.is_cpu and left.dtype is torch.float32 and left.shape[1] >= 64:
+        out.copy_(product(left.T, right))
+    else:
+        torch.mm(left.T, right, out=out)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from gdr_rllib.core.adversary import Gradient, Probe
 from gdr_rllib.core.network import Mlp
-from gdr_rllib.core.off_policy import OffPolicyTrainer
+from gdr_rllib.core.off_policy import OffPolicyTrainer, critic_loss
 from gdr_rllib.core.optimizer import Adam
 from gdr_rllib.core.policy import HALF_LOG_TWO_PI, LOG_STD_RANGE, Policy
 from gdr_rllib.core.settings import Training
@@ -50,7 +50,7 @@ class SoftValue:
     def __init__(self, actor: Mlp, critics: Sequence[Mlp], alpha: Tensor, inputs: Tensor, noise: Tensor) -> None:
         self._actor, self._critics, self._alpha, self._noise = actor, critics, alpha, noise
         outputs, self._actor_tape = actor.record(inputs)
-        mean, self._raw_log_std = outputs.chunk(2, 1)
+        mean, self._raw_log_std = (part.contiguous() for part in outputs.chunk(2, 1))
         self._log_std = self._raw_log_std.clamp(*LOG_STD_RANGE)
         self._actions, self.log_density = squashed_sample(mean, self._log_std, noise)
         critic_inputs = torch.cat([inputs, self._actions], 1)
@@ -104,8 +104,8 @@ class SacTrainer(OffPolicyTrainer):
         # One draw for all candidates, or the adversary would pick unlucky actions instead of bad beliefs.
         noise, alpha = self._noise(rows), self.log_alpha.exp()
 
-        def probe(inputs: Tensor, chosen: Tensor | None) -> tuple[Tensor, Gradient]:
-            soft = SoftValue(self.actor, self.targets, alpha, inputs, noise if chosen is None else noise[chosen])
+        def probe(inputs: Tensor) -> tuple[Tensor, Gradient]:
+            soft = SoftValue(self.actor, self.targets, alpha, inputs, noise)
             return soft.value, soft.input_gradient
 
         return probe
@@ -123,13 +123,14 @@ class SacTrainer(OffPolicyTrainer):
     def _critic_step(self, inputs: Tensor, actions: Tensor, targets: Tensor) -> Tensor:
         """Loss: the mean of (Q(b, s, a) - y)^2 over the batch and both critics."""
         critic_inputs = torch.cat([inputs, actions], 1)
-        errors = []
+        losses = []
         for critic in self.critics:
             values, tape = critic.record(critic_inputs)
-            errors.append(values.sub_(targets))
-            critic.backward(tape, errors[-1] / len(targets))
+            loss, gradient = critic_loss(values.sub_(targets), self.settings.huber_delta)
+            critic.backward(tape, gradient / 2)
+            losses.append(loss)
         self.optimizers["critic"].step()
-        return torch.cat(errors).square_().mean()
+        return torch.stack(losses).mean()
 
     def _actor_step(self, inputs: Tensor, noise: Tensor) -> Tensor:
         """Losses: the mean of -V for the actor, and log alpha * (entropy - target) for the temperature."""

@@ -52,6 +52,7 @@ class Training(Section):
     n_step: Annotated[Count, Field(le=100)]
     target_period: Count
     tau: Annotated[Share, Field(gt=0)]
+    huber_delta: Positive | None = None
     wrong_beliefs: Share = 0.0
     cuda_graphs: bool = False
 

@@ -65,7 +65,7 @@ class Networks(nn.Module, ABC):
         """The action distribution's parameters for standardised observations."""
 
 
-class Trainer(ABC):
+class Trainer:
     """Updates a `Networks` in place, without ever waiting for the device in the middle of a call."""
 
     def __init__(self, networks: Networks, generator: torch.Generator) -> None:
@@ -75,10 +75,13 @@ class Trainer(ABC):
         self.updates = 0
         self.optimizers: dict[str, Adam] = {}
         self._networks = networks
+        # Freeing one large block makes glibc keep smaller ones for reuse. Otherwise it returns each
+        # activation to the kernel, and page faults take a tenth of an update.
+        torch.empty(30 * 2**20, dtype=torch.uint8)
         self.product_dtype = product_dtype(self.settings.precision, self.device)
         for module in networks.modules():
             if isinstance(module, Mlp):
-                module.product_dtype = self.product_dtype
+                module.compute_in(self.product_dtype)
 
     def set_rates(self, progress: float) -> None:
         """`progress` is the share of the run that is done."""

@@ -118,7 +118,7 @@ class Beliefs:
         if self.kind == "exact":
             return
         hint = self._hint(rows, observed)
-        if self.kind == "simulated":
+        if self.kind == "simulated" and hint is not None:
             self._log_beliefs = log_normalize(self._log_beliefs + hint)
             # The floor, far below what a network resolves, keeps slow denormal numbers out of it.
             inferred = np.exp(np.maximum(self._log_beliefs, -30))

@@ -61,9 +61,10 @@ class ScaledPhysics(gym.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, env: gym.Env[Any, Any], **scales: Any) -> None:
         super().__init__(env)
-        self._model: Any = getattr(env.unwrapped, "model", None)
-        if not hasattr(self._model, "body_mass"):
+        simulator: Any = env.unwrapped
+        if not hasattr(getattr(simulator, "model", None), "body_mass"):
             raise InputError("mass and friction need a MuJoCo environment")
+        self._model = simulator.model
         self._mass, self._inertia = self._model.body_mass.copy(), self._model.body_inertia.copy()
         self._friction = self._model.geom_friction[:, 0].copy()
         self.set_scales(**scales)

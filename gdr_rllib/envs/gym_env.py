@@ -38,7 +38,7 @@ class BeliefEnv(gym.Env[np.ndarray, Any]):
         resolved = file.resolve({"method": method})
         self.render_mode = render_mode
         pool = TaskPool(resolved, **({"render_mode": render_mode} if render_mode else {}))
-        exact = belief == "exact" or resolved.method_spec.trains_on_exact_belief and level == 0
+        exact = belief == "exact" or (resolved.method_spec.trains_on_exact_belief and level == 0)
         self._envs = LatentEnvs(pool, BeliefSource("exact" if exact else "simulated", noise, level), size=1)
         states, entries = pool.spaces.observations.size, self._envs.view.shape[1]
         low = np.concatenate([np.full(states, -np.inf), np.zeros(entries)]).astype(np.float32)
@@ -58,10 +58,10 @@ class BeliefEnv(gym.Env[np.ndarray, Any]):
         if isinstance(codec, ContinuousActions):
             encoded = (np.ravel(action) - codec.center) / np.where(codec.half_range > 0, codec.half_range, 1)
         else:
-            encoded = np.flatnonzero((codec.table.reshape(codec.size, -1) == np.ravel(action)).all(1))
-            if len(encoded) != 1:
+            matches = np.flatnonzero((codec.table.reshape(codec.size, -1) == np.ravel(action)).all(1))
+            if len(matches) != 1:
                 raise InputError(f"{action!r} is not one of {self.action_space}")
-            encoded = encoded[0]
+            encoded = matches[0]
         step = envs.step(encoded[None], _ONLY_ROW)
         reward = float(step.observed.rewards[0])
         return envs.observations()[0], reward, bool(step.terminated[0]), bool(step.truncated[0]), envs.infos[0]

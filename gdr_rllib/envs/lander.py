@@ -15,6 +15,7 @@ class Lander(lunar_lander.LunarLander):
 
     def __init__(self, *, continuous: bool = False, render_mode: str | None = None, **task: Any) -> None:
         super().__init__(continuous=continuous, render_mode=render_mode)
+        self.wind_idx = self.torque_idx = np.int64(0)  # in case the wind rises in mid-episode
         self.switch_task(continuous=continuous, **task)
 
     def switch_task(
@@ -34,7 +35,6 @@ class Lander(lunar_lander.LunarLander):
         self.gravity, self.enable_wind = float(gravity), enable_wind
         self.wind_power, self.turbulence_power = float(wind_power), float(turbulence_power)
         self.world.gravity = (0, self.gravity)
-        self.wind_idx, self.torque_idx = getattr(self, "wind_idx", 0), getattr(self, "torque_idx", 0)
         # Gymnasium reads the power from a module constant. Its step function runs here on a
         # private copy of the module's names, so that no two landers share the value.
         names = vars(lunar_lander) | {"SIDE_ENGINE_POWER": float(side_engine_power)}

@@ -67,7 +67,9 @@ class Shipment:
                 modules |= reference.modules
             elif isinstance(reference, str) and ":" in reference:
                 modules.add(reference.partition(":")[0])
-        self._files = pack_modules([name for name in modules if name.partition(".")[0] not in ("gdr_rllib", "__main__")], folder)
+        self._files = pack_modules(
+            [name for name in modules if name.partition(".")[0] not in ("gdr_rllib", "__main__")], folder
+        )
 
     def install(self) -> None:
         # The real folder comes first where it is visible, since it also holds any data files.

@@ -7,7 +7,6 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
-from functools import reduce
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -41,9 +40,9 @@ def find_function(reference: str | Callable[..., Any], key: str) -> Callable[...
     if callable(reference):
         return reference
     module_name, _, name = reference.partition(":")
-    found = reduce(
-        lambda owner, part: getattr(owner, part, None), name.split("."), import_user_module(module_name, key)
-    )
+    found: Any = import_user_module(module_name, key)
+    for part in name.split("."):
+        found = getattr(found, part, None)
     if not callable(found):
         raise InputError(f"{key}: {reference} is not a function; write package.module:function")
     return found

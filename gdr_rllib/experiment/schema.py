@@ -47,7 +47,6 @@ Arguments = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value 
 class AttackSettings(Section):
     search: Annotated[Literal["frank-wolfe", "sign"], AnyCase] = "frank-wolfe"
     steps: Annotated[Count, Field(le=1000)] = 2
-    refined_share: Annotated[Share, Field(gt=0)] = 0.25
     step_size: Positive = 0.02
     state_budget: Annotated[Real, Field(ge=0)] | None = None
 
@@ -136,7 +135,7 @@ class Experiment(GroupedTasks):
 
     def document(self) -> dict[str, Any]:
         """Plain data with every default written out, so that it means the same to later releases."""
-        plain = self.model_dump(exclude={"env", "likelihood"}) | {"pretrain_steps": self.pretraining}
+        plain: dict[str, Any] = self.model_dump(exclude={"env", "likelihood"}) | {"pretrain_steps": self.pretraining}
         for section in ("training", "estimator"):
             plain[section]["hidden"] = list(plain[section]["hidden"])
         tasks = {key: plain.pop(key) for key in ("tasks", "groups", "group_weights")}

@@ -1,10 +1,10 @@
 # Table 7's tasks: one dead joint, and a lighter or heavier torso. Settings are tuned to learn fast.
 env: HalfCheetah-v5
 algorithm: sac
-steps: 300000
+steps: 250000
 xi: 0.1
 training: {learning_starts: 5000, updates_per_step: 0.5, policy_delay: 2, lr_end: 0.3}
-validation: {count: 30, episodes: 18}
+validation: {count: 25, episodes: 18}
 tasks:
   back-thigh-0.9: {faults: {dead: 0, mass: {torso: 0.9}}}
   back-thigh-1.0: {faults: {dead: 0, mass: {torso: 1.0}}}

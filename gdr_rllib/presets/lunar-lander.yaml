@@ -3,11 +3,14 @@ env: gdr_rllib.envs.lander:make
 algorithm: dqn
 steps: 200000
 xi: 0.1
+belief: learned         # so that the exported agent lands too; the paper's is simulated
+validation: {count: 20, episodes: 50}
 training:
-  gamma: 0.995
+  gamma: 0.993
+  huber_delta: 10       # or rare spins, worth -1,000, drown out everything else
   n_step: 6             # so the adversary acts once per 6 steps
   lr: 0.002
-  lr_end: 0.05
+  lr_end: 0.01
   updates_per_step: 0.25
   target_period: 100
   replay_size: 50000

@@ -14,28 +14,24 @@ from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, LEARNER_RESULTS, NUM_ENV
 
 from gdr_rllib.core.agent_state import AgentState
 from gdr_rllib.core.estimator import Estimator
-from gdr_rllib.core.estimator_fit import auto_xi, fit_estimator
+from gdr_rllib.core.estimator_fit import auto_xi
 from gdr_rllib.core.policy import Policy
-from gdr_rllib.core.seeding import Stream, derived_seed
+from gdr_rllib.core.seeding import Stream
 from gdr_rllib.core.spaces import Spaces
 from gdr_rllib.envs.beliefs import NEEDS_ESTIMATOR, BeliefSource
 from gdr_rllib.envs.collector import Collector, SampleRequest, training_belief
-from gdr_rllib.envs.episodes import Play, side_by_side
 from gdr_rllib.errors import InputError, TrainingError
 from gdr_rllib.experiment.schema import Experiment
+from gdr_rllib.rllib.assessor import Assessor
 from gdr_rllib.rllib.capacity import actor_bundles, wait_for_cluster
 from gdr_rllib.rllib.checkpointing import WholeCheckpoints
 from gdr_rllib.rllib.config import GDRConfig
-from gdr_rllib.rllib.internals import AlgorithmHooks
+from gdr_rllib.rllib.internals import AlgorithmHooks, runner_configs_sent_inline
 from gdr_rllib.rllib.learners import UpdateRequest
-from gdr_rllib.rllib.preflight import check_experiment, check_before_ray, needs_special_nodes
+from gdr_rllib.rllib.preflight import check_before_ray, check_experiment, needs_special_nodes
 from gdr_rllib.rllib.progress import BestPolicy, Progress
 from gdr_rllib.rllib.ray_session import start_ray, uses_own_ray
 from gdr_rllib.rllib.runners import Runners
-
-# The estimator's episodes are played on the belief of a random group; see `fit_estimator`.
-_UNRELATED_BELIEF = BeliefSource("simulated", "stuck", 1.0)
-_STEPS_PER_ESTIMATOR_UPDATE = 10
 
 
 class GDRAlgorithm(AlgorithmHooks, WholeCheckpoints, Algorithm):
@@ -63,16 +59,21 @@ class GDRAlgorithm(AlgorithmHooks, WholeCheckpoints, Algorithm):
         if self.config.spaces is None:
             self.config = check_experiment(self.config, on_cluster=needs_special_nodes(self.experiment))
         self.env_spaces = Spaces.from_state(self.config.spaces)
-        super().setup(self.config)
+        with runner_configs_sent_inline():
+            super().setup(self.config)
         group = self.env_runner_group
         self.runners = Runners(
             group, restore=lambda: self.restore_env_runners(group), wait_seconds=resources.wait_seconds
         )
+        self.assessor = Assessor(self.experiment, self.env_spaces, self.runners)
         self.progress = Progress(deque(maxlen=self.config.metrics_num_episodes_for_smoothing))
         self.policy: Policy = self.on_learner(lambda learner: learner.networks.policy())
         self.stop_requested = False  # ends the running iteration at its next consistent point
         self._losses: dict[str, float] = {}
         self._report: dict[str, Any] = {}
+
+    def __repr__(self) -> str:
+        return type(self).__name__  # RLlib's fails before the config is set, which hides a Tune trial's real error
 
     @property
     def finished(self) -> bool:
@@ -103,7 +104,7 @@ class GDRAlgorithm(AlgorithmHooks, WholeCheckpoints, Algorithm):
             belief_errors.append(self._sample_and_update())
             progress.train_seconds += time.perf_counter() - started
             if self._estimator_is_due(before):
-                progress.estimator = self.fit_estimator(self.policy)
+                progress.estimator = self._fit_estimator(self.policy)
             validated = self._crossed(before, 0, self.experiment.validation.count)
             if validated:
                 self._validate()
@@ -131,7 +132,9 @@ class GDRAlgorithm(AlgorithmHooks, WholeCheckpoints, Algorithm):
         shards = [SampleBatch({name: column[rank::count] for name, column in columns.items()}) for rank in range(count)]
         batches = [MultiAgentBatch({DEFAULT_MODULE_ID: shard}, env_steps=new_steps) for shard in shards]
         data = {"batches": batches} if self.learner_group.is_remote else {"batch": batches[0]}
+        started = time.perf_counter()
         result = self.learner_group.update(**data, request=UpdateRequest(progress.env_steps, new_steps, self.xi))[0]
+        progress.learner_seconds += time.perf_counter() - started
         if isinstance(result, TrainingError):
             raise result
         self.policy, progress.updates = result.policy, result.updates
@@ -170,36 +173,10 @@ class GDRAlgorithm(AlgorithmHooks, WholeCheckpoints, Algorithm):
             is_stale and not before < experiment.steps <= self.progress.env_steps
         )
 
-    def fit_estimator(self, policy: Policy) -> Estimator:
-        experiment, settings, key = self.experiment, self.experiment.estimator, (self.progress.env_steps,)
-        epsilon = 0.1 if experiment.algorithm == "dqn" else 0.0
-        play = Play(
-            policy, None, _UNRELATED_BELIEF, experiment.seed, Stream.ESTIMATOR_EPISODES, key, epsilon, None, True, 8
-        )
-        episodes = self.runners.labelled_episodes(play, min(settings.steps, experiment.steps))
-        steps = sum(len(episode.features) for episode in episodes)
+    def _fit_estimator(self, policy: Policy) -> Estimator:
+        estimator, steps = self.assessor.fit_estimator(policy, self.progress.env_steps)
         self.progress.estimator_steps += steps
-        return fit_estimator(
-            episodes,
-            context_size=self.env_spaces.observations.size + self.env_spaces.actions.size,
-            groups=self.tasks.group_count,
-            hidden=settings.hidden,
-            updates=min(settings.updates, 1 + steps // _STEPS_PER_ESTIMATOR_UPDATE),
-            floor=settings.floor,
-            precision=experiment.training.precision,
-            seed=derived_seed(experiment.seed, Stream.ESTIMATOR_FIT, *key),
-        )
-
-    def group_scores(
-        self, policy: Policy, source: BeliefSource, *, seed: int, purpose: Stream, episodes: int
-    ) -> np.ndarray:
-        """The mean score in each group, over equally many episodes of each."""
-        groups = self.tasks.group_count
-        episodes = math.ceil(episodes / groups) * groups
-        play = Play(
-            policy, self.progress.estimator, source, seed, purpose, side_by_side=side_by_side(self.experiment, episodes)
-        )
-        return self.runners.scores(play, episodes).reshape(-1, groups).mean(0)
+        return estimator
 
     def evaluate(self, parallel_train_future: Any = None) -> dict[str, Any]:
         """The current policy's score on the validation episodes, under the belief that it trains on."""
@@ -207,8 +184,13 @@ class GDRAlgorithm(AlgorithmHooks, WholeCheckpoints, Algorithm):
         episodes, source = experiment.validation.episodes, training_belief(experiment)
         if self.progress.estimator is None and source.kind in NEEDS_ESTIMATOR:
             source = BeliefSource("exact")
-        scores = self.group_scores(
-            self.policy, source, seed=experiment.seed, purpose=Stream.VALIDATION_EPISODES, episodes=episodes
+        scores = self.assessor.group_scores(
+            self.policy,
+            self.progress.estimator,
+            source,
+            seed=experiment.seed,
+            purpose=Stream.VALIDATION_EPISODES,
+            episodes=episodes,
         )
         by_group = dict(zip(self.tasks.group_names, scores.tolist(), strict=True))
         return {
@@ -235,11 +217,9 @@ class GDRAlgorithm(AlgorithmHooks, WholeCheckpoints, Algorithm):
     def agent_state(self, *, with_estimator: bool) -> AgentState:
         """The best policy on the validation episodes; `with_estimator` fits an estimator to its behaviour."""
         policy, _, env_steps = self.progress.best or (self.policy, 0.0, self.progress.env_steps)
-        estimator = self.fit_estimator(policy) if with_estimator else self.progress.estimator
+        estimator = self._fit_estimator(policy) if with_estimator else self.progress.estimator
         view = self.experiment.method_spec.view(self.tasks)
-        return AgentState(
-            policy, estimator, self.env_spaces, view, list(self.tasks.group_names), env_steps
-        )
+        return AgentState(policy, estimator, self.env_spaces, view, list(self.tasks.group_names), env_steps)
 
     def on_learner(self, function: Callable[[Any], Any]) -> Any:
         first = [0] if self.learner_group.is_remote else None

@@ -69,5 +69,5 @@ def _locate(path: str | Path, filesystem: Any) -> tuple[Any, str]:
     if filesystem is not None:
         return filesystem, str(path)
     if "://" in str(path):
-        return tuple(pyarrow.fs.FileSystem.from_uri(path))  # type: ignore[return-value]
+        return tuple(pyarrow.fs.FileSystem.from_uri(path))
     return pyarrow.fs.LocalFileSystem(), os.path.abspath(path)

@@ -74,15 +74,13 @@ class GDRConfig(AlgorithmConfig):
     def experiment(self, source: ExperimentSource | ExperimentFile) -> Self:
         """Take the environment, tasks and settings from a preset, a YAML file or a dict. Other setters override it."""
         file = source if isinstance(source, ExperimentFile) else ExperimentFile.open(source)
-        references = {
-            key: portable(file.document[key]) for key in ("env", "likelihood") if key in file.document
-        }
+        references = {key: portable(file.document[key]) for key in ("env", "likelihood") if key in file.document}
         self.source, self.source_name = file.document | references, file.name
         self.spaces = None
         self.shipment = Shipment(references.get("env"), references.get("likelihood"), file.folder)
         return self
 
-    def environment(self, env: Any = None, *, env_config: dict[str, Any] | None = None, **settings: Any) -> Self:  # type: ignore[override]
+    def environment(self, env: Any = None, *, env_config: dict[str, Any] | None = None, **settings: Any) -> Self:
         """A `gdr/...` id; or any Gymnasium id or factory, with `tasks` and `groups` in `env_config`."""
         super().environment(**settings)
         if env is None and not env_config:
@@ -94,13 +92,15 @@ class GDRConfig(AlgorithmConfig):
         return self.experiment(ExperimentFile(document | (env_config or {}), "config", Path.cwd()))
 
     def robust(self, **settings: Any) -> Self:
-        """`xi`, `pretrain_steps`, `method`, `belief`; `attack`, `simulated_belief`, `estimator` and `validation` as dicts."""
+        """`xi`, `pretrain_steps`, `method`, `belief`, and as dicts the sections `attack`, `estimator` and the like."""
         return self._assign(settings, _ROBUST_KEYS)
 
     def training(self, **settings: Any) -> Self:
         """Any key of an experiment's `training` section, `steps`, or RLlib's name for one of them."""
-        if "learner_class" in settings:
-            super().training(learner_class=settings.pop("learner_class"))
+        # Tune rebuilds a config through this method, stock defaults included.
+        super().training(
+            **{name: settings.pop(name) for name in ("learner_class", "model", "optimizer") if name in settings}
+        )
         batch = "steps_per_update" if self.algorithm == "ppo" else "batch_size"
         aliases = _TRAINING_ALIASES | {"train_batch_size": batch, "train_batch_size_per_learner": batch}
         if self.algorithm == "ppo" and (self.num_learners or 1) > 1 and "train_batch_size_per_learner" in settings:
@@ -108,7 +108,7 @@ class GDRConfig(AlgorithmConfig):
         allowed = ["steps", *(name for name, key in _OVERRIDES.items() if key.startswith("training."))]
         return self._assign({aliases.get(name, name): value for name, value in settings.items()}, allowed)
 
-    def reporting(self, *, min_sample_timesteps_per_iteration: int | None = None, **settings: Any) -> Self:  # type: ignore[override]
+    def reporting(self, *, min_sample_timesteps_per_iteration: int | None = None, **settings: Any) -> Self:
         self.steps_per_iteration = min_sample_timesteps_per_iteration or self.steps_per_iteration
         return super().reporting(**settings)
 
@@ -141,7 +141,7 @@ class GDRConfig(AlgorithmConfig):
             for attribute, key in _OVERRIDES.items():
                 section, _, name = key.rpartition(".")
                 setattr(self, attribute, (document[section] if section else document)[name])
-            self.num_gpus_per_learner = int(self.num_gpus_per_learner)
+            self.num_gpus_per_learner = int(document["resources"]["gpu"])
             # Every stream is spawned from `run_seed`. Given a seed, RLlib would reseed the user's
             # global generators and turn on torch's slow deterministic mode.
             self.seed = None
@@ -149,7 +149,7 @@ class GDRConfig(AlgorithmConfig):
     def _refuse_unsupported(self) -> None:
         defaults = vars(type(self)())
         for name, value in vars(self).items():
-            if name == "class":  # left behind by `from_state`
+            if name == "class" or name.startswith("__"):  # left by `from_state`, or added by Tune
                 continue
             if name not in defaults:
                 raise InputError(f"unknown setting {name} ({suggestion(name, sorted(_OVERRIDES))})")

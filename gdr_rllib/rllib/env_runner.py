@@ -39,7 +39,7 @@ class GDREnvRunner(EnvRunner):
         self.config.shipment.install()
         return TaskPool(self.experiment)
 
-    def sample(self, *, request: SampleRequest, **_: Any) -> Sample:  # type: ignore[override]
+    def sample(self, *, request: SampleRequest, **_: Any) -> Sample:
         if self.collector is None:
             # For environments that draw from the global generators.
             rng = random_stream(self.experiment.seed, Stream.EXPLORATION, self.worker_index, request.env_steps, 1)

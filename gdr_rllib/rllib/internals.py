@@ -10,7 +10,8 @@ from unittest import mock
 
 from ray._private import ray_constants
 from ray._private.node import Node
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+from ray.rllib.env.env_runner_group import EnvRunnerGroup
 
 
 @contextmanager
@@ -27,6 +28,18 @@ def loopback_start() -> Iterator[None]:
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         mock.patch.object(Node, "start_api_server", lambda *_, **__: None),
     ):
+        yield
+
+
+@contextmanager
+def runner_configs_sent_inline() -> Iterator[None]:
+    """RLlib hands each runner its config through the object store, and Ray's core then prints an error about that."""
+    make_worker = EnvRunnerGroup._make_worker
+
+    def inline(group: Any, *, config: Any, **arguments: Any) -> Any:
+        return make_worker(group, config=group._remote_config if arguments["worker_index"] else config, **arguments)
+
+    with mock.patch.object(EnvRunnerGroup, "_make_worker", inline):
         yield
 
 

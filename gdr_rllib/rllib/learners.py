@@ -42,9 +42,7 @@ def make_adversary(experiment: Experiment, sizes: Sizes, generator: torch.Genera
     """With a budget of 0, until pretraining ends."""
     moves, settings = experiment.method_spec.adversary_moves or "belief", experiment.attack
     columns = slice(sizes.state, sizes.observation) if moves == "belief" else slice(0, sizes.state)
-    # PPO attacks each step once, not once per replay, so it can afford to refine every row.
-    share = 1.0 if experiment.algorithm == "ppo" else settings.refined_share
-    return Adversary(columns, 0.0, moves, settings.search, settings.steps, settings.step_size, share, generator)
+    return Adversary(columns, 0.0, moves, settings.search, settings.steps, settings.step_size, generator)
 
 
 class GDRLearner(LearnerHooks, TorchLearner):
@@ -75,7 +73,7 @@ class GDRLearner(LearnerHooks, TorchLearner):
     @abstractmethod
     def learn(self, fragment: Fragment, request: UpdateRequest) -> dict[str, Tensor]: ...
 
-    def update(self, *, training_data: Any, request: UpdateRequest, **_: Any) -> UpdateResult | TrainingError:  # type: ignore[override]
+    def update(self, *, training_data: Any, request: UpdateRequest, **_: Any) -> UpdateResult | TrainingError:
         """A NaN is returned, not raised, so that its message arrives whole from a remote learner."""
         columns = training_data.batch[DEFAULT_MODULE_ID]
         fragment = Fragment(*(torch.tensor(columns[name], device=self.device) for name in Fragment._fields))

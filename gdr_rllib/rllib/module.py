@@ -1,5 +1,6 @@
 """The `RLModule` of all three algorithms."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from gdr_rllib.core.spaces import Spaces
 from gdr_rllib.core.trainer import Networks, Sizes
 from gdr_rllib.experiment.schema import Experiment
 
-_NETWORKS = {"dqn": DqnNetworks, "sac": SacNetworks, "ppo": PpoNetworks}
+_NETWORKS: dict[str, Callable[..., Networks]] = {"dqn": DqnNetworks, "sac": SacNetworks, "ppo": PpoNetworks}
 
 
 def network_sizes(experiment: Experiment, spaces: Spaces) -> Sizes:

@@ -23,6 +23,7 @@ class Progress:
     env_steps: int = 0
     updates: int = 0
     train_seconds: float = 0.0
+    learner_seconds: float = 0.0
     estimator_steps: int = 0
     estimator: Estimator | None = None
     best: BestPolicy | None = None
@@ -51,7 +52,7 @@ class Progress:
     @classmethod
     def from_state(cls, state: dict[str, Any], *, window: int) -> "Progress":
         best = state["best"]
-        parts = {
+        parts: dict[str, Any] = {
             "recent_episodes": deque((FinishedEpisode(*episode) for episode in state["recent_episodes"]), window),
             "estimator": state["estimator"] and Estimator.from_state(state["estimator"]),
             "best": best and BestPolicy(Policy.from_state(best[0]), *best[1:]),

@@ -24,7 +24,7 @@ Config = TypeVar("Config", bound=AlgorithmConfig)
 
 
 def add_adversary(config: Config, *, xi: float, belief_size: int, pretrain_steps: int = 0) -> Config:
-    """Make a stock `SACConfig` or `PPOConfig` robust. The belief is the last `belief_size` entries of an observation."""
+    """Make a stock `SACConfig` or `PPOConfig` robust. An observation ends in `belief_size` entries of belief."""
     if not isinstance(config, SACConfig | PPOConfig):
         raise InputError(f"add_adversary takes RLlib's SACConfig or PPOConfig, not {type(config).__name__}")
     if not 0 <= xi <= 1 or belief_size < 2:
@@ -71,11 +71,11 @@ class RobustSACLearner(_WithConnector, SACTorchLearner):
             actions, log_density = squashed_sample(mean, log_std, noise)
             return module.forward_target({Columns.OBS: inputs, Columns.ACTIONS: actions}) - alpha * log_density
 
-        return autograd_probe(soft_value, observations)
+        return autograd_probe(soft_value)
 
 
 class RobustPPOLearner(_WithConnector, PPOTorchLearner):
     connector_class = RobustAdvantage
 
     def probe(self, module: Any, observations: Tensor) -> Probe:
-        return autograd_probe(lambda inputs: module.unwrapped().compute_values({Columns.OBS: inputs}), observations)
+        return autograd_probe(lambda inputs: module.unwrapped().compute_values({Columns.OBS: inputs}))

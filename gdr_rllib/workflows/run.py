@@ -57,7 +57,8 @@ class Run:
             self._write_results(final=False)
         except OSError as error:
             raise TrainingError(
-                f"cannot save: {error}. Earlier checkpoints are whole; free some space and run `gdr resume {self.folder.path}`"
+                f"cannot save: {error}. Earlier checkpoints are whole; "
+                f"free some space and run `gdr resume {self.folder.path}`"
             ) from error
         self._saved_steps = algorithm.progress.env_steps
         spent, interval = time.monotonic() - started, algorithm.experiment.checkpoint_seconds
@@ -80,6 +81,7 @@ class Run:
             "env_steps": progress.env_steps,
             "updates": progress.updates,
             "train_seconds": progress.train_seconds,
+            "learner_seconds": progress.learner_seconds,
             "checkpoint_seconds": self._checkpoint_seconds,
             "estimator_steps": progress.estimator_steps,
             "xi": algorithm.xi,

@@ -53,7 +53,7 @@ def record_video(
     try:
         with imageio.get_writer(out, **timing) as writer:
             for frame in _frames(envs, trained, f"{belief} belief", switch_at):
-                writer.append_data(frame)  # type: ignore[attr-defined]
+                writer.append_data(frame)
         return envs.score(0)
     except BaseException:
         out.unlink(missing_ok=True)
@@ -67,7 +67,7 @@ def _frames(envs: LatentEnvs, trained: TrainedRun, title: str, switch_at: int | 
     font = ImageFont.load_default(16)
     ended = False
     while True:
-        scene = envs.instances[0].env.render()
+        scene: object = envs.instances[0].env.render()
         if not isinstance(scene, np.ndarray):
             raise InputError("the environment gives no picture for render_mode='rgb_array'")
         # Video codecs want sides that are multiples of 16.

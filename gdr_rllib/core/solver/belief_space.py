@@ -24,7 +24,7 @@ class Nodes:
 def reachable_nodes(model: TabularModel, *, most: int) -> Nodes | None:
     """Every node that a finite horizon can reach, which makes the solution exact; None if there are over `most`."""
     _, state_count, actions, _ = model.transitions.shape
-    prior, possible = model.tasks.group_weights, model.transitions.any(0)
+    prior, possible = model.tasks.group_weights, model.transitions.sum(0) > 0
     found = [(prior, state) for state in range(state_count)]
     index = {(prior.round(12).tobytes(), state): state for state in range(state_count)}
     rows, columns, expanded = [], [], 0

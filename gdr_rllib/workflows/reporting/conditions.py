@@ -77,7 +77,8 @@ def load_studies(folders: list[RunFolder], *, episodes: int, on_evaluate: Callab
         document = experiment.document()
         seeds = sorted_runs[repr([document[key] for key in _STUDY_KEYS])][json.dumps(_settings(document))]
         if experiment.seed in seeds:
-            message = f"{folder.path} repeats the experiment and seed of {seeds[experiment.seed].folder.path}, and is left out"
+            twin = seeds[experiment.seed].folder.path
+            message = f"{folder.path} repeats the experiment and seed of {twin}, and is left out"
             warnings.warn(message, GdrWarning, stacklevel=2)
         else:
             seeds[experiment.seed] = EvaluatedRun(
@@ -87,7 +88,7 @@ def load_studies(folders: list[RunFolder], *, episodes: int, on_evaluate: Callab
 
 
 def _settings(document: dict[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in document.items():
         if key not in _STUDY_KEYS + _IRRELEVANT_KEYS:
             flat |= {f"{key}.{name}": item for name, item in value.items()} if isinstance(value, dict) else {key: value}

@@ -65,7 +65,8 @@ class SearchRecord:
             for key, value in json.loads(json.dumps(asdict(plan))).items():
                 if stored["plan"][key] != value:
                     raise InputError(
-                        f"{folder} holds a search with another {key}; repeat its command to resume it, or choose a new folder"
+                        f"{folder} holds a search with another {key}; "
+                        "repeat its command to resume it, or choose a new folder"
                     )
             self.points, self.outcomes = stored["points"], stored["outcomes"]
         elif folder.exists() and (not folder.is_dir() or any(entry.name != ".lock" for entry in folder.iterdir())):

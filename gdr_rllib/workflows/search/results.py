@@ -57,5 +57,5 @@ def _draw(record: SearchRecord, rows: list[dict[str, Any]], path: Path) -> None:
         axes = figure.subplots()
         draw_heat_map(axes, cells, across=across, down=down or "")
         axes.set_title(
-            f"{ranking.rank} score under {ranking.noise} noise {ranking.level:g}, mean of {len(record.plan.seeds)} seeds"
+            f"{ranking.rank} score under {ranking.noise} noise {ranking.level:g}, {len(record.plan.seeds)} seeds"
         )

@@ -102,8 +102,8 @@ class Trial(tune.Trainable):
         algorithm, ranking = run.algorithm, self._ranking
         source = BeliefSource("simulated", ranking.noise, ranking.level)
         policy = algorithm.agent_state(with_estimator=False).policy
-        scores = algorithm.group_scores(
-            policy, source, seed=_RANKING_SEED, purpose=Stream.TUNING_EPISODES, episodes=ranking.episodes
+        scores = algorithm.assessor.group_scores(
+            policy, None, source, seed=_RANKING_SEED, purpose=Stream.TUNING_EPISODES, episodes=ranking.episodes
         )
         return float(np.min(scores) if ranking.rank == "worst-group" else scores @ algorithm.tasks.group_weights)
 

@@ -1,0 +1,1 @@
+"""`make benchmark`: every figure of docs/speed.md."""

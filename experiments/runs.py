@@ -1,0 +1,77 @@
+"""Named runs that the experiments share. A finished one is reused, and an unfinished one resumed."""
+
+import argparse
+import json
+import subprocess
+import sys
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gdr_rllib import load_experiment
+from gdr_rllib.core.storage import write_json
+from gdr_rllib.workflows.run_folder import RunFolder
+
+GDR = [sys.executable, "-m", "gdr_rllib"]
+RESULTS = Path(__file__).parent / "results"
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    experiment: str
+    method: str = "gdr"
+    seed: int = 0
+    overrides: dict[str, Any] = field(default_factory=dict)
+
+    def folder(self, root: Path) -> Path:
+        variant = "_".join(
+            [self.method, *(f"{key.rpartition('.')[2]}={value}" for key, value in self.overrides.items())]
+        )
+        return root / Path(self.experiment).stem / variant / f"seed{self.seed}"
+
+    def keys(self) -> dict[str, Any]:
+        return {"method": self.method, "seed": self.seed} | self.overrides
+
+
+def assignments(keys: dict[str, Any]) -> list[str]:
+    return ["--set", *(f"{key}={json.dumps(value)}" for key, value in keys.items())]
+
+
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--runs", type=Path, default=Path("runs/experiments"), help="where the run folders go")
+    parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
+    parser.add_argument("--address", help="a Ray cluster; each run then puts its learner on it")
+
+
+def ensure_runs(specs: Iterable[RunSpec], options: argparse.Namespace) -> list[Path]:
+    def ensure(spec: RunSpec) -> Path:
+        folder = RunFolder(spec.folder(options.runs))
+        cluster = ["--address", options.address, "--set", "resources.learners=1"] if options.address else []
+        if not (folder.path / "run.json").exists():
+            print(f"Training {folder.path}", file=sys.stderr)
+            subprocess.run(
+                [*GDR, "train", spec.experiment, "--out", folder.path, *assignments(spec.keys()), *cluster], check=True
+            )
+            return folder.path
+        stored, wanted = (
+            folder.experiment_file().resolve().document(),
+            load_experiment(spec.experiment, spec.keys()).document(),
+        )
+        if changed := [key for key in wanted if key != "resources" and stored[key] != wanted[key]]:
+            sys.exit(f"{folder.path} was trained with other settings ({', '.join(changed)}); remove it")
+        if not folder.summary().get("finished"):
+            subprocess.run([*GDR, "resume", folder.path, *cluster], check=True)
+        return folder.path
+
+    with ThreadPoolExecutor(options.jobs) as pool:
+        return list(pool.map(ensure, specs))
+
+
+def publish(name: str, results: Any) -> None:
+    """Prints the results and keeps them in experiments/results, to five digits."""
+    rounded = json.loads(json.dumps(results), parse_float=lambda text: float(f"{float(text):.5g}"))
+    RESULTS.mkdir(exist_ok=True)
+    write_json(RESULTS / f"{name}.json", rounded)
+    print(name, json.dumps(rounded))
