@@ -47,7 +47,7 @@ def test_the_tutorial_goes_from_an_empty_folder_to_a_deployed_agent(tmp_path):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if page != TUTORIAL], ids=lambda page: page.name)
 def test_a_pages_commands_and_programs_run(page, ray_running, tmp_path, monkeypatch):
-    """Runs are cut short. Searches, clusters and football have their own tests, so here their settings are only checked."""
+    """Runs are cut short. Searches, clusters and football have their own tests, and are only parsed here."""
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "docs/examples", "docs/examples")
     for line in (line for block in blocks(page, "bash") for line in block.splitlines() if line.startswith("gdr ")):

@@ -64,7 +64,9 @@ def test_dqn_loss_by_hand(xi, ending, target):
     set_linear(trainer.target_q, [[1, 10, 0], [0, 0, 20]])
     set_linear(trainer.q, [[1, 2, 4], [0, 0, 0]])  # Q(b, s, 0) = 1 + 1 + 2
     trainer.remember(one_step(reward=1, **ending))
-    assert trainer.train(1, attack_with(trainer, xi))["critic_loss"] == pytest.approx((4 - target) ** 2, rel=1e-5)
+    assert trainer.train(1, attack_with(trainer, xi), budget=xi)["critic_loss"] == pytest.approx(
+        (4 - target) ** 2, rel=1e-5
+    )
 
 
 def test_the_huber_loss_by_hand():
@@ -81,7 +83,7 @@ def test_sac_losses_by_hand(monkeypatch):
     set_linear(trainer.critics[0], [[1, 2, 4, 4]])
     set_linear(trainer.critics[1], [[0, 0, 0, 0]], 7.0)
     trainer.remember(one_step(reward=1, action=[0.25]))
-    metrics = trainer.train(1, attack_with(trainer, 0.2))  # the rates are still 0, so no weight moves
+    metrics = trainer.train(1, attack_with(trainer, 0.2), budget=0.2)  # the rates are still 0, so no weight moves
 
     action = math.tanh(0.5)
     log_density = -0.5 - math.log(0.5) - 0.5 * math.log(2 * math.pi) - math.log(1 - action**2)
@@ -142,7 +144,9 @@ def test_replay_keeps_the_newest_rows():
     replay = Replay(capacity=5, observation_size=1, action_entries=1, device=torch.device("cpu"))
     for start, stop in ((0, 3), (3, 7), (7, 19), (19, 21)):
         replay.add(Transitions(*[torch.arange(start, stop).float()[:, None]] * 5))
-        assert set(replay.sample(200, torch.Generator()).rewards[:, 0].tolist()) == set(range(max(0, stop - 5), stop))
+        assert set(replay.at(replay.draw(200, torch.Generator())).rewards[:, 0].tolist()) == set(
+            range(max(0, stop - 5), stop)
+        )
 
 
 def test_dqn_and_sac_critic_gradients_equal_autograds():
@@ -213,28 +217,41 @@ def test_polyak_averaging_compounds_over_the_target_period():
     trainer = make("sac", Sizes(1, 2, 1, False), tau=0.1, target_period=2, batch_size=2)
     trainer.targets[0].flat.zero_()
     trainer.remember(one_step(reward=1, action=[0.0]))
-    trainer.train(1, attack_with(trainer, 0.0))
+    trainer.train(1, attack_with(trainer, 0.0), budget=0.0)
     assert not trainer.targets[0].flat.any()
-    trainer.train(1, attack_with(trainer, 0.0))
+    trainer.train(1, attack_with(trainer, 0.0), budget=0.0)
     torch.testing.assert_close(trainer.targets[0].flat, 0.19 * trainer.critics[0].flat)
 
 
 def test_wrong_beliefs_replace_their_share_of_a_batch_and_hold_over_the_step():
     trainer = make("dqn", Sizes(1, 2, 2, True))
-    trainer.remember(one_step(reward=1))
-    block = trainer._sample(4000, 0.25)
-    replaced = block.observations[:, 1] != 0.5
+    inputs, next_inputs = torch.tensor([[1, 0.5, 0.5]]).repeat(4000, 1), torch.tensor([[2, 0.9, 0.1]]).repeat(4000, 1)
+    trainer.invent_beliefs(inputs, next_inputs, share=0.25)
+    replaced = inputs[:, 1] != 0.5
     assert replaced.float().mean() == pytest.approx(0.25, abs=0.03)
-    assert torch.equal(block.observations[replaced, 1:], block.next_observations[replaced, 1:])
-    assert block.observations[replaced, 1].mean() == pytest.approx(0.5, abs=0.05)
-    assert (block.observations[:, 0] == 1).all()
+    assert torch.equal(inputs[replaced, 1:], next_inputs[replaced, 1:])
+    assert inputs[replaced, 1].mean() == pytest.approx(0.5, abs=0.05)
+    assert (inputs[:, 0] == 1).all()
+
+
+def test_cached_values_change_no_update_as_targets_budgets_and_rows_change():
+    cached, plain = (make("dqn", Sizes(1, 2, 2, True), target_period=7, replay_size=8, batch_size=16) for _ in range(2))
+    plain._cache = None
+    for trainer in (cached, plain):
+        trainer.set_rates(0.0)
+        for index in range(20):
+            step, xi = one_step(reward=index), 0.3 * (index > 9)
+            step.next_observations[..., 0] = index
+            trainer.remember(step)
+            trainer.train(3, attack_with(trainer, xi), budget=xi)
+    torch.testing.assert_close(cached.q.flat, plain.q.flat)
 
 
 def test_a_nan_loss_stops_with_a_message():
     trainer = make("dqn", Sizes(1, 2, 2, True))
     trainer.remember(one_step(reward=np.nan))
     with pytest.raises(TrainingError, match="critic loss became NaN"):
-        trainer.checked(trainer.train(1, attack_with(trainer, 0.1)))
+        trainer.checked(trainer.train(1, attack_with(trainer, 0.1), budget=0.1))
 
 
 def train_on(device, algorithm, groups, **keys):
@@ -254,7 +271,7 @@ def train_on(device, algorithm, groups, **keys):
 
         return trainer.train(fragment, advantages_of, minibatches=2)
     trainer.remember(fragment)
-    return trainer.train(9, attack_with(trainer, 0.2), wrong_beliefs=0.5)
+    return trainer.train(9, attack_with(trainer, 0.2), budget=0.2, wrong_beliefs=0.5)
 
 
 @pytest.mark.parametrize("groups", [2, 6])

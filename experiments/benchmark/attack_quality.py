@@ -50,7 +50,7 @@ def shares(run: Path) -> dict[str, Any]:
     networks = networks_class(sizes, experiment.training, generator)
     trainer = trainer_class(networks, generator, view)
     trainer.load(folder.load_checkpoint()["algorithm"]["learner"])
-    replayed = networks.standardized(trainer.replay.sample(_ROWS, generator).next_observations)
+    replayed = networks.standardized(trainer.replay.at(trainer.replay.draw(_ROWS, generator)).next_observations)
     vague = torch.from_numpy(np.random.default_rng(0).dirichlet(np.ones(len(view)), _ROWS)).float() @ view
     results: dict[str, Any] = {"entries": sizes.belief}
     for name, inputs in (("replayed", replayed), ("spread_out", torch.cat([replayed[:, : sizes.state], vague], 1))):

@@ -23,7 +23,8 @@ from gdr_rllib.workflows.run_folder import RunFolder
 
 PEERS = ("sbx", "sb3", "rllib", "paper")
 _PEER_SECONDS = 4
-_STEPS = {"dqn": 12_288, "sac": 3072, "ppo": 8 * PPO_STEPS}
+_DQN_REPLAY = 50_000
+_STEPS = {"dqn": _DQN_REPLAY + 12_288, "sac": 3200, "ppo": 8 * PPO_STEPS}
 
 
 def our_keys(algorithm: str) -> dict[str, Any]:
@@ -36,6 +37,10 @@ def our_keys(algorithm: str) -> dict[str, Any]:
         "learning_starts": LEARNING_STARTS,
         "rollout_length": ROLLOUT_LENGTH,
     }
+    if algorithm == "dqn":
+        # DQN keeps targets between copies, which would flatter it on a small replay. These are the
+        # period of lunar-lander-paper, and its replay halfway through.
+        training |= {"target_period": 500, "learning_starts": _DQN_REPLAY}
     training |= {"steps_per_update": PPO_STEPS, "epochs": PPO_EPOCHS}
     return {
         "algorithm": algorithm,
@@ -59,8 +64,10 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     for algorithm in options.algorithms:
         speeds, precisions = defaultdict(list), dict.fromkeys(PEERS, "float32")
         for _ in range(options.rounds):
-            for name, precision in (("ours-float32", "float32"), ("ours", "auto")):
-                with timed_run(CASES[algorithm].preset, our_keys(algorithm) | {"training.precision": precision}) as run:
+            variants = {"ours-float32": {"training.precision": "float32"}, "ours-no-adversary": {"method": "g-belief"}}
+            variants |= {"ours-nothing-cached": {"training.target_period": 8}} if algorithm == "dqn" else {}
+            for name, keys in (variants | {"ours": {}}).items():
+                with timed_run(CASES[algorithm].preset, our_keys(algorithm) | keys) as run:
                     speeds[name].append(run.steps_per_second())
                     precisions[name] = RunFolder(run.folder).summary()["precision"]
             for peer in PEERS:

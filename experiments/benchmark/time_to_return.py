@@ -8,7 +8,7 @@ from experiments.benchmark.timing import output_of, scalars, timed_run
 from experiments.runs import RunSpec, ensure_runs
 
 # Preset, overrides, the return to reach, and the CPU seconds after which SBX is given up on.
-_TARGETS = {"dqn": ("lunar-lander", {"belief": "simulated"}, 200, 180), "sac": ("half-cheetah", {}, 4000, 480)}
+_TARGETS = {"dqn": ("lunar-lander", {"belief": "simulated"}, 200, 150), "sac": ("half-cheetah", {}, 4000, 480)}
 
 
 def sbx_result(algorithm: str, seed: int, options: argparse.Namespace) -> Any:

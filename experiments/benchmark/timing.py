@@ -43,8 +43,8 @@ class TimedRun(NamedTuple):
     launched: float
 
     def steps_per_second(self) -> float:
-        """By the wall clock, logging included, leaving out the first iteration and the closing validation."""
-        events = scalars(self.folder, "phase")
+        """By the wall clock, logging included, from the first iteration with updates to the closing validation."""
+        events = scalars(self.folder, "loss/critic_loss")
         return (events[-2].step - events[0].step) / (events[-2].wall_time - events[0].wall_time)
 
 

@@ -1,7 +1,7 @@
 # Dict observations: a two-joint arm, either of whose motors may be wired backwards.
 env: held_out_envs:reacher_with_dict_observations
 algorithm: sac
-steps: 15000
+steps: 10000
 tasks:
   healthy: {}
   shoulder: {faults: {reversed: 0}}

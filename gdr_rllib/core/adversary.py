@@ -97,19 +97,22 @@ class Adversary:
 
         left, right = -center[:, :1].clamp(max=self.budget), center[:, 1:].clamp(max=self.budget)
         # A belief that is all but certain is as good as one end, whose probe is better spent halfway.
-        near, far = torch.where(-left < right, left, right), torch.where(-left < right, right, left)
+        near = torch.where(-left < right, left, right)
+        far = torch.where(-left < right, right, left)
         settled = near.abs() < SETTLED_SHARE * self.budget
-        second, postponed = torch.where(settled, far / 2, near), torch.where(settled, near, far / 2)
-        planned = [far, second, postponed] if self.steps > 2 else [far, second]
+        planned = [far, torch.where(settled, far / 2, near)]
+        if self.steps > 2:
+            planned.append(torch.where(settled, near, far / 2))
         shifts = torch.cat([torch.zeros_like(far), *planned], 1)
         values = torch.cat([nominal[:, None], *map(value_at, planned)], 1)
         for _ in range(self.steps + 1 - len(planned)):
-            # Halve the wider of the two gaps beside the best point.
-            best = shifts.gather(1, values.argmin(1, keepdim=True))
-            offsets = shifts - best
-            above = torch.where(offsets > 0, offsets, torch.inf).amin(1, keepdim=True).nan_to_num_(posinf=0)
-            below = torch.where(offsets < 0, offsets, -torch.inf).amax(1, keepdim=True).nan_to_num_(neginf=0)
-            trial = best + torch.where(above > -below, above, below) / 2
+            # Halve the gap where a dip is likeliest: one whose ends are low, and far apart.
+            shifts, order = shifts.sort(1)
+            values = values.gather(1, order)
+            widths, rises = shifts.diff(dim=1), values.diff(dim=1).abs()
+            depth = rises.sum(1, keepdim=True) / widths.sum(1, keepdim=True).clamp(min=1e-12)
+            gap = (values[:, 1:] + values[:, :-1] - 2 * depth * widths).argmin(1, keepdim=True)
+            trial = shifts.gather(1, gap) + widths.gather(1, gap) / 2
             shifts, values = torch.cat([shifts, trial], 1), torch.cat([values, value_at(trial)], 1)
         value, lowest = values.min(1, keepdim=True)
         return torch.addcmul(center, shifts.gather(1, lowest), direction), value[:, 0]

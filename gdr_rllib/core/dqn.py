@@ -30,15 +30,17 @@ class DqnNetworks(Networks):
 def greedy_value(q: Mlp, inputs: Tensor) -> tuple[Tensor, Gradient]:
     """V = max_a Q, [batch]."""
     action_values, tape = q.record(inputs)
-    value, best = action_values.max(1, keepdim=True)
 
     def gradient(columns: slice) -> Tensor:
+        best = action_values.argmax(1, keepdim=True)
         return q.input_gradient(tape, torch.zeros_like(action_values).scatter_(1, best, 1.0), columns)
 
-    return value[:, 0], gradient
+    return action_values.amax(1), gradient
 
 
 class DqnTrainer(OffPolicyTrainer):
+    has_fixed_targets = True
+
     def __init__(self, networks: DqnNetworks, generator: torch.Generator, view: Tensor) -> None:
         super().__init__(networks, generator, view)
         self.q, self.target_q = networks.q, networks.target_q

@@ -53,17 +53,19 @@ class Replay:
     def __len__(self) -> int:
         return min(self._added, len(self._rows))
 
-    def add(self, transitions: Transitions) -> None:
+    def add(self, transitions: Transitions) -> Tensor:
+        """Returns the slots written."""
         rows = torch.cat(transitions, 1)[-len(self._rows) :]
-        start = self._added % len(self._rows)
-        fitting = min(len(rows), len(self._rows) - start)
-        self._rows[start : start + fitting] = rows[:fitting]
-        self._rows[: len(rows) - fitting] = rows[fitting:]
+        slots = torch.arange(self._added, self._added + len(rows), device=rows.device) % len(self._rows)
+        self._rows.index_copy_(0, slots, rows)
         self._added += len(rows)
+        return slots
 
-    def sample(self, count: int, generator: torch.Generator) -> Transitions:
-        chosen = torch.randint(len(self), (count,), generator=generator, device=self._rows.device)
-        return Transitions(*self._rows.index_select(0, chosen).split(self._widths, 1))
+    def draw(self, count: int, generator: torch.Generator) -> Tensor:
+        return torch.randint(len(self), (count,), generator=generator, device=self._rows.device)
+
+    def at(self, slots: Tensor) -> Transitions:
+        return Transitions(*self._rows.index_select(0, slots).split(self._widths, 1))
 
     def contents(self) -> Transitions:
         return Transitions(*self._rows[: len(self)].split(self._widths, 1))

@@ -123,7 +123,10 @@ class _OffPolicyLearner(GDRLearner):
         wrong_beliefs = settings.wrong_beliefs if request.env_steps > self.experiment.pretraining else 0.0
         # The attack has already valued the worst case, so the target needs no forward pass of its own.
         return self.trainer.train(
-            due, lambda following: self.run_connectors({Columns.NEXT_OBS: following}), wrong_beliefs=wrong_beliefs
+            due,
+            lambda following: self.run_connectors({Columns.NEXT_OBS: following}),
+            budget=self.adversary.budget,
+            wrong_beliefs=wrong_beliefs,
         )
 
 
