@@ -63,7 +63,7 @@ def evaluate(arguments: Namespace) -> None:
         if not arguments.json:
             print_evaluation(results)
         if not arguments.plot and len(results) > 1:
-            with suppress(PermissionError):  # someone else's folder; `evaluate` has said so
+            with suppress(OSError):  # someone else's folder; `evaluate` has said so
                 _draw(results, run / "robustness.png")
     if arguments.plot:
         _draw(everything, arguments.plot)

@@ -24,7 +24,9 @@ class AgentState:
     groups: list[str]
     env_steps: int  # when the policy was taken
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path | str) -> None:
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
         parts = {"policy": self.policy, "estimator": self.estimator, "spaces": self.spaces}
         stored: dict[str, Any] = {name: part and part.state() for name, part in parts.items()}
         save_state(folder / AGENT_FILE, vars(self) | stored, AGENT)

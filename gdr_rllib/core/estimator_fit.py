@@ -1,6 +1,6 @@
 """Fits the estimator to labelled episodes, and calibrates it on others."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -139,12 +139,18 @@ def _calibrate(
     logits = network(features).astype(np.float64)
     labels = np.repeat([episode.group for episode in episodes], lengths)
 
-    weights = np.array(_CANDIDATE_WEIGHTS)[:, None, None]
-    beliefs = np.empty((len(weights), *logits.shape))
-    belief = np.full((len(weights), len(episodes), logits.shape[1]), 1 / logits.shape[1])
-    for step in range(lengths[0]):
-        rows = starts[lengths > step] + step
-        belief = posterior(with_floor(belief[:, : len(rows)], floor), weights * logits[rows])[0]
-        beliefs[:, rows] = belief
-    best = int(np.log(beliefs[:, np.arange(len(labels)), labels] + 1e-12).mean(1).argmax())
-    return _CANDIDATE_WEIGHTS[best], BeliefQuality.of(beliefs[best], labels)
+    def filtered(weights: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """At each step, the rows of the episodes still running, and their beliefs [weights, rows, groups]."""
+        belief = np.full((len(weights), len(episodes), logits.shape[1]), 1 / logits.shape[1])
+        for step in range(lengths[0]):
+            rows = starts[lengths > step] + step
+            belief = posterior(with_floor(belief[:, : len(rows)], floor), weights[:, None, None] * logits[rows])[0]
+            yield rows, belief
+
+    log_scores = np.zeros(len(_CANDIDATE_WEIGHTS))
+    for rows, belief in filtered(np.array(_CANDIDATE_WEIGHTS)):
+        log_scores += np.log(belief[:, np.arange(len(rows)), labels[rows]] + 1e-12).sum(1)
+    weight, beliefs = _CANDIDATE_WEIGHTS[log_scores.argmax()], np.empty_like(logits)
+    for rows, belief in filtered(np.array([weight])):
+        beliefs[rows] = belief[0]
+    return weight, BeliefQuality.of(beliefs, labels)

@@ -6,7 +6,7 @@ import modulefinder
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -58,7 +58,7 @@ def reference_name(reference: str | Callable[..., Any]) -> str:
     return f"{module}:{getattr(reference, '__qualname__', '?')}"
 
 
-def pack_modules(names: Iterable[str], folder: Path) -> dict[str, bytes]:
+def pack_modules(names: Collection[str], folder: Path) -> dict[str, bytes]:
     """The files of those modules that are not installed, with the uninstalled ones they import. Runs none of them."""
     installed = (sys.prefix, sys.base_prefix)
     places = [str(folder), *(place or "." for place in sys.path)]
@@ -70,18 +70,15 @@ def pack_modules(names: Iterable[str], folder: Path) -> dict[str, bytes]:
         except (ImportError, SyntaxError, AttributeError):
             continue  # installed, or broken in a way that importing it will report
     files = {}
-    for top in {name.partition(".")[0] for name in finder.modules}:
+    for top in {name.partition(".")[0] for name in (*names, *finder.modules)}:
         spec = PathFinder.find_spec(top, places)
-        if spec is None or spec.origin is None:
-            continue
-        root = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
-        for path in root.rglob("*") if root.is_dir() else [root]:
-            relative = path.relative_to(root.parent)
-            if path.is_file() and not any(part.startswith((".", "__pycache__")) for part in relative.parts):
-                files[relative.as_posix()] = path
-    if sum(path.stat().st_size for path in files.values()) > MOST_SHIPPED_BYTES:
-        raise InputError(f"env: over {MOST_SHIPPED_BYTES // 10**6} MB of code and data to send; pip install it instead")
-    return {name: path.read_bytes() for name, path in files.items()}
+        for root in map(Path, (spec.submodule_search_locations or [str(spec.origin)]) if spec else []):
+            for path in root.rglob("*") if root.is_dir() else [root]:
+                relative = path.relative_to(root.parent)
+                if path.is_file() and not any(part.startswith((".", "__pycache__")) for part in relative.parts):
+                    files[relative.as_posix()] = path
+    with_data = sum(path.stat().st_size for path in files.values()) <= MOST_SHIPPED_BYTES
+    return {name: path.read_bytes() for name, path in files.items() if with_data or path.suffix == ".py"}
 
 
 def unpack_modules(files: dict[str, bytes]) -> None:

@@ -10,7 +10,7 @@ from gdr_rllib.core.settings import Real, Section
 from gdr_rllib.core.tasks import TaskModel
 from gdr_rllib.experiment.validation import suggestion
 
-MOST_GROUPS, MOST_TASKS = 1000, 10_000
+MOST_GROUPS, MOST_TASKS = 256, 10_000
 
 
 def _read_fraction(value: Any) -> Any:

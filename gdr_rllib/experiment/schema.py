@@ -1,6 +1,7 @@
 """Every key of an experiment, with its default and its limits. docs/configuration.md explains them."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
@@ -29,6 +30,9 @@ DEFAULT_STEPS = 100_000
 def _read_xi(value: Any) -> float | str:
     if isinstance(value, str) and value.lower() == "auto":
         return "auto"
+    if isinstance(value, str):
+        with suppress(ValueError):
+            value = float(value)
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1:
         raise ValueError(f"must be a number from 0 to 1, or auto, not {value!r}")
     return float(value)

@@ -13,6 +13,7 @@ MOST_BYTES = 20_000_000
 _MOST_VALUES = 5_000_000  # counting each use of an alias
 _MOST_DEPTH = 30
 _NAME_DEPTH = 3  # as in groups.<group>.<task>; deeper keys belong to the user's own arguments
+_PASTED_MARKS = {"\t": "use spaces, not tabs", "\xa0": "it holds a no-break space", "```": "remove the ``` lines"}
 _TAG = "tag:yaml.org,2002:"
 _REPLACED_TAGS = {_TAG + name for name in ("int", "float", "timestamp", "value")}
 _WHOLE = re.compile(r"[-+]?[0-9][0-9_]*$")
@@ -62,7 +63,8 @@ def parse_yaml(content: str | bytes, *, source: str) -> Any:
         return loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = " (indent with spaces, not tabs)" if "cannot start any token" in str(error.problem) else ""
+        data = content if isinstance(content, bytes) else content.encode()
+        hint = "".join(f" ({advice})" for mark, advice in _PASTED_MARKS.items() if mark.encode() in data)
         raise InputError(f"{source}{line}: {error.problem}{hint}") from None
     except yaml.YAMLError:
         raise InputError(f"{source}: not UTF-8 text; save it as UTF-8") from None

@@ -215,7 +215,11 @@ class GDRAlgorithm(AlgorithmHooks, WholeCheckpoints, Algorithm):
             progress.best = BestPolicy(self.policy, score, progress.env_steps)
 
     def agent_state(self, *, with_estimator: bool) -> AgentState:
-        """The best policy on the validation episodes; `with_estimator` fits an estimator to its behaviour."""
+        """The best policy on the validation episodes; `with_estimator` also tries the last, and fits an estimator."""
+        if with_estimator and not any(
+            found["env_steps"] == self.progress.env_steps for found in self.progress.validations
+        ):
+            self._validate()
         policy, _, env_steps = self.progress.best or (self.policy, 0.0, self.progress.env_steps)
         estimator = self._fit_estimator(policy) if with_estimator else self.progress.estimator
         view = self.experiment.method_spec.view(self.tasks)
@@ -240,9 +244,10 @@ class GDRAlgorithm(AlgorithmHooks, WholeCheckpoints, Algorithm):
         }
 
     def load_whole_state(self, state: dict[str, Any]) -> None:
-        for key, ours in self._identity().items():
-            if state["identity"][key] != ours:
-                raise InputError(f"the checkpoint has {key} {state['identity'][key]}, and this experiment has {ours}")
+        ours = self._identity()
+        for key, stored in state["identity"].items():
+            if stored != ours[key]:
+                raise InputError(f"the checkpoint has {key} {stored}, and this experiment has {ours[key]}")
         learner_state = state["learner"]
         for result in self.learner_group.foreach_learner(lambda learner: learner.trainer.load(learner_state)):
             result.get()
@@ -269,4 +274,5 @@ class GDRAlgorithm(AlgorithmHooks, WholeCheckpoints, Algorithm):
             "groups": list(experiment.groups),
             "belief over": experiment.method_spec.sees,
             "network": network,
+            "replay_size": training.replay_size,
         }

@@ -22,7 +22,7 @@ from gdr_rllib.errors import GdrWarning, InputError
 from gdr_rllib.workflows.run_folder import RunFolder
 
 DEFAULT_LEVELS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
-MOST_EPISODES = 1_000_000
+MOST_EPISODES = 100_000
 _ERROR_CURVE_STEPS = 100
 _RESULT_KEY = ("belief", "noise", "level", "switch_at")
 
