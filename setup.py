@@ -39,5 +39,5 @@ setup(
         "tensorboardX",
         "threadpoolctl",
     ],
-    extras_require={"dev": ["build", "hypothesis", "mypy", "onnxruntime", "pytest", "ruff", "types-PyYAML", "wheel"]},
+    extras_require={"dev": ["hypothesis", "mypy", "onnxruntime", "pytest", "pytest-xdist", "ruff", "types-PyYAML", "wheel"]},
 )
