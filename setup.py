@@ -39,5 +39,7 @@ setup(
         "tensorboardX",
         "threadpoolctl",
     ],
-    extras_require={"dev": ["hypothesis", "mypy", "onnxruntime", "pytest", "pytest-xdist", "ruff", "types-PyYAML", "wheel"]},
+    extras_require={
+        "dev": ["hypothesis", "mypy", "onnxruntime", "pytest", "pytest-xdist", "ruff", "types-PyYAML", "wheel"]
+    },
 )

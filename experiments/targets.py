@@ -92,8 +92,11 @@ TARGETS: dict[str, Callable[[argparse.Namespace], Any]] = {
     "lander-dqn": lambda options: learning(seeds("lunar-lander", 5), options),
     "lander-ppo": lambda options: learning(seeds("lunar-lander", 3, algorithm="ppo"), options),
     "cheetah-sac": lambda options: learning(seeds("half-cheetah", 3), options),
-    "football-ppo": lambda options: learning(seeds("football", 2, **FOOTBALL), options, episodes=200),
+    "football-ppo": lambda options: learning(seeds("football", 1, **FOOTBALL), options, episodes=200),
     "lander-agent": lambda options: deployment(seeds("lunar-lander", 3), options, episodes=300, switch_at=None),
+    "lander-ppo-agent": lambda options: deployment(
+        seeds("lunar-lander", 3, algorithm="ppo"), options, episodes=300, switch_at=None
+    ),
     "cheetah-agent": lambda options: deployment(seeds("half-cheetah", 3), options, episodes=36, switch_at=500),
     "own-environments": own_environments,
 }

@@ -1,13 +1,13 @@
 # Table 4's tasks, with settings tuned to land.
 env: gdr_rllib.envs.lander:make
 algorithm: dqn
-steps: 200000
+steps: 250000
 xi: 0.1
 belief: learned         # so that the exported agent lands too; the paper's is simulated
 validation: {count: 20, episodes: 50}
 training:
-  gamma: 0.993
-  huber_delta: 10       # or rare spins, worth -1,000, drown out everything else
+  gamma: 0.995
+  huber_delta: 30       # or rare spins, worth -1,000, drown out everything else
   n_step: 6             # so the adversary acts once per 6 steps
   lr: 0.002
   lr_end: 0.01
@@ -15,7 +15,7 @@ training:
   target_period: 100
   replay_size: 50000
   epsilon_end: 0.01     # a landing pays only after half a second without an engine
-  exploration_share: 0.15
+  exploration_share: 0.1
 tasks:
   normal-3: {side_engine_power: 3.0}
   normal-6: {side_engine_power: 6.0}

@@ -134,13 +134,16 @@ class TrainedRun:
 
 
 def _error_by_step(played: list[PlayedEpisode]) -> list[float]:
-    """The mean total variation from the truth at each of the first steps, over the episodes that last that long."""
-    totals, counts = np.zeros(_ERROR_CURVE_STEPS), np.zeros(_ERROR_CURVE_STEPS)
+    """The mean total variation from the truth at each of the first steps.
+
+    An episode that has ended keeps its last error. Leaving it out would hide the wrong beliefs, which end episodes.
+    """
+    steps = np.arange(min(_ERROR_CURVE_STEPS, max(len(episode.beliefs) for episode in played)))
+    total = np.zeros(len(steps))
     for episode in played:
-        steps = np.arange(min(len(episode.beliefs), _ERROR_CURVE_STEPS))
-        totals[steps] += 1 - episode.beliefs[steps, episode.true_groups[steps]]
-        counts[steps] += 1
-    return list(np.round(totals[counts > 0] / counts[counts > 0], 4).tolist())
+        held = np.minimum(steps, len(episode.beliefs) - 1)
+        total += 1 - episode.beliefs[held, episode.true_groups[held]]
+    return list(np.round(total / len(played), 4).tolist())
 
 
 def stored_results(folder: RunFolder) -> list[dict[str, Any]]:

@@ -95,7 +95,7 @@ def belief_error(figure: Figure, study: Study) -> Numbers:
             rows += [[title, *row] for row in _line(axes, range(steps), estimate, label, index)]
         axes.set(xlabel="step of the episode", title=title)
     simulated[0].set_ylabel("total variation from the true group")
-    simulated[0].legend(fontsize=7, loc="center right")
+    figure.legend(*simulated[0].get_legend_handles_labels(), loc="outside lower left", ncols=6, fontsize=9)
     learned.legend(fontsize=7)
     return Numbers(["belief", "line", "step", *_INTERVAL], rows)
 

@@ -22,7 +22,7 @@ _CHARTS = {
     "robustness": (charts.robustness, "Score against the noise in the simulated belief."),
     "learning": (charts.learning_curves, "Learning curves."),
     "groups": (charts.group_returns, "Score in each group."),
-    "belief-error": (charts.belief_error, "Belief error over an episode."),
+    "belief-error": (charts.belief_error, "Belief error over an episode. One that has ended keeps its last error."),
     "maps": (charts.sweep_maps, "The mean score over noise levels, by xi and pretraining length."),
 }
 
