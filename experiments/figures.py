@@ -40,11 +40,14 @@ SCALES = {
     "small": Scale(
         suffix="",
         seeds={"lunar-lander": 5, "half-cheetah": 3, "football": 2},
-        keys={"lunar-lander": {"belief": "simulated"}, "football": {"resources.env_runners": 0}},
+        keys={"football": {"resources.env_runners": 0}},
         football_methods=("gdr", "g-exact", "g-belief"),
         budgets=(0.05, 0.1, 0.3),
         pretraining=(20_000, 60_000, 180_000),
-        best_agents={"lunar-lander": {}, "half-cheetah": {"belief": "learned", "training.wrong_beliefs": 0.5}},
+        best_agents={
+            "lunar-lander": {"algorithm": "ppo"},
+            "half-cheetah": {"belief": "learned", "training.wrong_beliefs": 0.5},
+        },
     ),
 }
 

@@ -14,7 +14,7 @@ from gdr_rllib.core.seeding import Stream, random_stream
 from gdr_rllib.workflows.evaluation import TrainedRun
 
 OWN_ENVS = Path(__file__).parent / "own_envs"
-FOOTBALL = {"steps": 250_000, "resources.env_runners": 0, "validation.count": 2}
+FOOTBALL = {"steps": 200_000, "resources.env_runners": 0, "validation.count": 2}
 
 
 def learning(specs: list[RunSpec], options: argparse.Namespace, episodes: int = 100) -> list[dict[str, Any]]:

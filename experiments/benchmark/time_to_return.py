@@ -7,8 +7,8 @@ from typing import Any
 from experiments.benchmark.timing import output_of, scalars, timed_run
 from experiments.runs import RunSpec, ensure_runs
 
-# Preset, overrides, the return to reach, and the CPU seconds after which SBX is given up on.
-_TARGETS = {"dqn": ("lunar-lander", {"belief": "simulated"}, 200, 150), "sac": ("half-cheetah", {}, 4000, 480)}
+# The preset, the return to reach, and the CPU seconds after which SBX is given up on.
+_TARGETS = {"dqn": ("lunar-lander", 200, 150), "sac": ("half-cheetah", 4000, 480)}
 
 
 def sbx_result(algorithm: str, seed: int, options: argparse.Namespace) -> Any:
@@ -21,7 +21,7 @@ def sbx_result(algorithm: str, seed: int, options: argparse.Namespace) -> Any:
             "experiments.benchmark.peer_learning",
             algorithm,
             seed,
-            *_TARGETS[algorithm][2:],
+            *_TARGETS[algorithm][1:],
         ]
         path.write_text(output_of(command))
     return json.loads(path.read_text())
@@ -30,12 +30,12 @@ def sbx_result(algorithm: str, seed: int, options: argparse.Namespace) -> Any:
 def measure(options: argparse.Namespace) -> dict[str, Any]:
     results: dict[str, Any] = {}
     for algorithm in (name for name in options.algorithms if name in _TARGETS):
-        preset, overrides, target, _ = _TARGETS[algorithm]
+        preset, target, _ = _TARGETS[algorithm]
         with timed_run(preset, {"steps": 128}) as short:
             start_up = (short.folder / "run.json").stat().st_mtime - short.launched
         rows = results[preset] = []
         for seed in range(3):
-            (run,) = ensure_runs([RunSpec(preset, "gdr", seed, overrides)], options)
+            (run,) = ensure_runs([RunSpec(preset, "gdr", seed)], options)
             reached = next(event for event in scalars(run, "return/validation") if event.value >= target)
             ours = start_up + reached.wall_time - (run / "run.json").stat().st_mtime
             own = {"seconds": ours, "env_steps": reached.step}

@@ -1,21 +1,19 @@
 # Table 4's tasks, with settings tuned to land.
 env: gdr_rllib.envs.lander:make
 algorithm: dqn
-steps: 250000
+steps: 200000
 xi: 0.1
-belief: learned         # so that the exported agent lands too; the paper's is simulated
 validation: {count: 20, episodes: 50}
 training:
   gamma: 0.995
-  huber_delta: 30       # or rare spins, worth -1,000, drown out everything else
   n_step: 6             # so the adversary acts once per 6 steps
   lr: 0.002
-  lr_end: 0.01
+  lr_end: 0.05
   updates_per_step: 0.25
   target_period: 100
   replay_size: 50000
   epsilon_end: 0.01     # a landing pays only after half a second without an engine
-  exploration_share: 0.1
+  exploration_share: 0.15
 tasks:
   normal-3: {side_engine_power: 3.0}
   normal-6: {side_engine_power: 6.0}
@@ -27,6 +25,7 @@ groups:
 other_algorithms:
   ppo:
     steps: 600000
+    belief: learned     # the one to deploy: DQN is less steady when it trains on the learned belief
     training: {hidden: [64, 64], gamma: 0.995, lr: 0.001, envs_per_runner: 32, steps_per_update: 4096, epochs: 6}
   sac:
     env_kwargs: {continuous: true}
