@@ -88,16 +88,11 @@ def seeds(experiment: str, count: int, **overrides: Any) -> list[RunSpec]:
     return [RunSpec(experiment, "gdr", seed, overrides) for seed in range(count)]
 
 
-def in_float32(options: argparse.Namespace) -> dict[str, Any]:
-    """The same runs as under `lander-dqn` and `own-environments`, without bfloat16."""
-    experiments = ["lunar-lander", str(OWN_ENVS / "dict-observations.yaml"), str(OWN_ENVS / "reward-only.yaml")]
-    return {
-        Path(name).stem: learning(seeds(name, 3, **{"training.precision": "float32"}), options) for name in experiments
-    }
-
-
 TARGETS: dict[str, Callable[[argparse.Namespace], Any]] = {
     "lander-dqn": lambda options: learning(seeds("lunar-lander", 5), options),
+    "lander-dqn-float32": lambda options: learning(
+        seeds("lunar-lander", 3, **{"training.precision": "float32"}), options
+    ),
     "lander-ppo": lambda options: learning(seeds("lunar-lander", 3, algorithm="ppo"), options),
     "cheetah-sac": lambda options: learning(seeds("half-cheetah", 3), options),
     "football-ppo": lambda options: learning(seeds("football", 1, **FOOTBALL), options, episodes=200),
@@ -107,7 +102,6 @@ TARGETS: dict[str, Callable[[argparse.Namespace], Any]] = {
     ),
     "cheetah-agent": lambda options: deployment(seeds("half-cheetah", 3), options, episodes=36, switch_at=500),
     "own-environments": own_environments,
-    "float32": in_float32,
 }
 
 

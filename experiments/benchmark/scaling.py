@@ -23,7 +23,7 @@ def two_cores(options: argparse.Namespace) -> dict[str, Any]:
             with tempfile.TemporaryDirectory() as folder:
                 started, points = (
                     time.perf_counter(),
-                    ["--xi", 0.1, 0.2, "--seeds", 1, "--steps", 40_000, "--episodes", 10],
+                    ["--xi", 0.1, 0.2, "--seeds", 1, "--steps", 60_000, "--episodes", 10],
                 )
                 output_of(
                     [*GDR, "tune", "lunar-lander", "--out", folder, *points, *assignments(LITTLE_ELSE)], cores=cores

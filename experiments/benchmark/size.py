@@ -77,7 +77,7 @@ def _replay(capacity: int) -> dict[str, float]:
         for _ in range(capacity // 10_000):
             replay.add(rows)
         used.append((process.memory_info().rss - before) / raw)
-    seconds = min(timeit.repeat(lambda: replay.sample(2048, generator), number=50, repeat=5)) / 50 / 8
+    seconds = min(timeit.repeat(lambda: replay.at(replay.draw(2048, generator)), number=50, repeat=5)) / 50 / 8
     return {
         "over_raw_bytes_when_full": used[0],
         "after_a_second_pass": used[1],
