@@ -14,7 +14,6 @@ from gdr_rllib.core.seeding import Stream, random_stream
 from gdr_rllib.workflows.evaluation import TrainedRun
 
 OWN_ENVS = Path(__file__).parent / "own_envs"
-FOOTBALL = {"steps": 200_000, "resources.env_runners": 0, "validation.count": 2}
 
 
 def learning(specs: list[RunSpec], options: argparse.Namespace, episodes: int = 100) -> list[dict[str, Any]]:
@@ -95,7 +94,7 @@ TARGETS: dict[str, Callable[[argparse.Namespace], Any]] = {
     ),
     "lander-ppo": lambda options: learning(seeds("lunar-lander", 3, algorithm="ppo"), options),
     "cheetah-sac": lambda options: learning(seeds("half-cheetah", 3), options),
-    "football-ppo": lambda options: learning(seeds("football", 1, **FOOTBALL), options, episodes=200),
+    "football-ppo": lambda options: learning(seeds("football", 1), options, episodes=200),
     "lander-agent": lambda options: deployment(seeds("lunar-lander", 3), options, episodes=300, switch_at=None),
     "lander-ppo-agent": lambda options: deployment(
         seeds("lunar-lander", 3, algorithm="ppo"), options, episodes=300, switch_at=None

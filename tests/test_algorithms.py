@@ -1,4 +1,5 @@
 import contextlib
+import os
 
 import gymnasium as gym
 import numpy as np
@@ -86,7 +87,7 @@ def test_the_papers_sign_attack_trains(algorithm):
 
 @every_algorithm
 def test_the_policy_that_acts_is_the_one_that_is_trained(algorithm):
-    with built(guess(algorithm)) as trained:
+    with built(guess(algorithm, training={"precision": "float32"})) as trained:
         run_to_end(trained)
         module, observations = (
             trained.get_module(),
@@ -99,7 +100,7 @@ def test_the_policy_that_acts_is_the_one_that_is_trained(algorithm):
         )
         outputs = module.forward_inference({"obs": observations})
         head, acted = outputs["action_dist_inputs"], trained.policy.act(observations.numpy())
-    np.testing.assert_allclose(acted, head[:, :1].tanh() if algorithm == "sac" else head.argmax(1), atol=0.01)
+    np.testing.assert_allclose(acted, head[:, :1].tanh() if algorithm == "sac" else head.argmax(1), atol=1e-5)
     np.testing.assert_allclose(outputs["actions"], 20 + 10 * acted if algorithm == "sac" else 5 + acted, rtol=1e-6)
 
 
@@ -132,8 +133,13 @@ def test_a_restarted_runner_is_in_the_right_phase_and_repeats_no_stream():
         algorithm.train()
         before = replayed(algorithm)
         group = algorithm.env_runner_group
+
+        def process_ids():
+            return group.foreach_env_runner(lambda _: os.getpid(), local_env_runner=False)
+
+        first = process_ids()
         ray.kill(group._worker_manager.actors()[1], no_restart=False)
-        wait_for(lambda: algorithm.train() and group.num_remote_worker_restarts())
+        wait_for(lambda: algorithm.train() and process_ids() not in ([], first))
         algorithm.train()
         rows = replayed(algorithm)
     assert rows[len(before) :, 1:].min() > 0  # no one-hot belief

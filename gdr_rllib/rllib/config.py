@@ -68,7 +68,7 @@ class GDRConfig(AlgorithmConfig):
         self.env_runner_cls = GDREnvRunner
         self.log_sys_usage = False
         self.steps_per_iteration = 1024
-        self.env_runner_health_probe_timeout_s = 0.05  # a runner whose node is gone must not stall the rest
+        self.env_runner_health_probe_timeout_s = 0.5  # a runner whose node is gone must not stall the rest
         internals.leave_runner_state_alone(self)
 
     def experiment(self, source: ExperimentSource | ExperimentFile) -> Self:
