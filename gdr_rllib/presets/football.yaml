@@ -8,6 +8,7 @@ pretrain_steps: 100000
 xi: 0.1
 training:
   hidden: [256, 256]
+  precision: float32    # the engine takes nearly all the time, and bfloat16 is unproven here
   gamma: 0.993
   lr: 0.0004
   entropy_coeff: 0.003
