@@ -20,9 +20,15 @@ if ! compgen -G "$cache/gfootball-$version-$tag-*.whl" >/dev/null; then
             exit 1
         fi
     fi
-    echo "Building the football engine, which takes about 7 CPU-minutes..."
+    echo "Building the football engine, which takes about 5 CPU-minutes..."
+    if [ "$(uname)" = Linux ]; then
+        # Inlining across files makes the engine 1.4 times as fast. No flag changes a computed number.
+        flags="-flto -gtoggle -fno-semantic-interposition -fvisibility=hidden -fno-plt -fno-math-errno -fno-trapping-math"
+        [ "$(uname -m)" != x86_64 ] || flags+=" -mtls-dialect=gnu2"
+        export CXXFLAGS=${CXXFLAGS-$flags}
+    fi
     pip install --quiet psutil setuptools wheel
-    pip wheel --quiet --no-deps --no-build-isolation --wheel-dir "$cache" "gfootball==$version"
+    pip wheel --quiet --no-cache-dir --no-deps --no-build-isolation --wheel-dir "$cache" "gfootball==$version"
 fi
 # Without its dependencies: only gfootball_engine is used, and the rest needs the abandoned gym.
 pip install --quiet --no-deps "$cache"/gfootball-"$version"-"$tag"-*.whl

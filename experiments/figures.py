@@ -3,80 +3,16 @@
 import argparse
 import shutil
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
 import gdr_rllib
-from experiments.runs import RESULTS, RunSpec, add_run_options, ensure_runs, publish
-from gdr_rllib.core.methods import METHODS
+from experiments.runs import RESULTS, add_run_options, ensure_runs, publish
+from experiments.studies import ENVIRONMENTS, SCALES, method_comparison, sweep
 from gdr_rllib.core.solver.max_min import worst_mixture
 from gdr_rllib.workflows.figures import picture
 
 BANDIT = Path(__file__).parents[1] / "docs/examples/bandit.yaml"
-ENVIRONMENTS = ("lunar-lander", "half-cheetah", "football")
-
-
-class Scale(NamedTuple):
-    suffix: str  # of the presets
-    seeds: dict[str, int]
-    keys: dict[str, dict[str, Any]]
-    football_methods: tuple[str, ...]
-    budgets: tuple[float, ...]
-    pretraining: tuple[int, ...]
-    best_agents: dict[str, dict[str, Any]]  # the product's own best settings, as an extra row
-
-
-SCALES = {
-    "paper": Scale(
-        suffix="-paper",
-        seeds=dict.fromkeys(ENVIRONMENTS, 5),
-        keys={},
-        football_methods=tuple(METHODS),
-        budgets=(0.01, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35),
-        pretraining=(100_000, 300_000, 500_000, 700_000, 900_000),
-        best_agents={},
-    ),
-    "small": Scale(
-        suffix="",
-        seeds={"lunar-lander": 5, "half-cheetah": 3, "football": 2},
-        keys={"football": {"resources.env_runners": 0}},
-        football_methods=("gdr", "g-exact", "g-belief"),
-        budgets=(0.05, 0.1, 0.3),
-        pretraining=(20_000, 60_000, 180_000),
-        best_agents={
-            "lunar-lander": {"algorithm": "ppo"},
-            "half-cheetah": {"belief": "learned", "training.wrong_beliefs": 0.5},
-        },
-    ),
-}
-
-
-def seeded(scale: Scale, environment: str, method: str, keys: dict[str, Any]) -> list[RunSpec]:
-    preset = environment + scale.suffix
-    own = gdr_rllib.load_experiment(preset).document()
-    changed = {key: value for key, value in keys.items() if own.get(key) != value}  # so that equal runs are shared
-    return [RunSpec(preset, method, seed, changed) for seed in range(scale.seeds[environment])]
-
-
-def method_comparison(scale: Scale, environment: str) -> list[RunSpec]:
-    methods = scale.football_methods if environment == "football" else METHODS
-    specs = [spec for method in methods for spec in seeded(scale, environment, method, scale.keys.get(environment, {}))]
-    best = scale.best_agents.get(environment)
-    return specs + ([] if best is None else seeded(scale, environment, "gdr", best))
-
-
-def studies(figure: int, scale: Scale, environments: list[str]) -> dict[str, list[RunSpec]]:
-    """Figures 3 and 4 are the learning and the robustness curves of the same runs."""
-    if figure in (3, 4):
-        return {f"figures-3-4-{environment}": method_comparison(scale, environment) for environment in environments}
-    method = "gdr" if figure == 5 else "dr"
-    points = (
-        [{"xi": 0.2, "pretrain_steps": steps} for steps in scale.pretraining]
-        if figure == 10
-        else [{"xi": xi} for xi in scale.budgets]
-    )
-    return {f"figure-{figure}": [spec for keys in points for spec in seeded(scale, "half-cheetah", method, keys)]}
 
 
 def figure_2(xi: float = 0.2) -> None:
@@ -125,17 +61,23 @@ def main() -> None:
     if options.figure == 2:
         figure_2()
         return
-    for name, specs in studies(options.figure, SCALES[options.scale], options.environments).items():
+    scale = SCALES[options.scale]
+    studies = (
+        [method_comparison(scale, environment) for environment in options.environments]
+        if options.figure in (3, 4)
+        else [sweep(scale, options.figure)]
+    )
+    for study in studies:
         if options.list:
-            for spec in specs:
-                print(
-                    spec.folder(options.runs),
-                    f"{gdr_rllib.load_experiment(spec.experiment, spec.keys()).steps:,} steps",
-                )
+            for spec in study.runs:
+                steps = gdr_rllib.load_experiment(spec.experiment, spec.keys()).steps
+                print(spec.folder(options.runs), f"{steps:,} steps")
             continue
-        assets = gdr_rllib.report(ensure_runs(specs, options), options.runs / f"{name}-{options.scale}.html")
-        shutil.copytree(assets, RESULTS / f"{name}-{options.scale}", dirs_exist_ok=True)
-        print(f"Wrote {options.runs / name}-{options.scale}.html")
+        name = f"{study.name}-{options.scale}"
+        page, episodes = options.runs / f"{name}.html", scale.test_episodes[study.environment]
+        assets = gdr_rllib.report(ensure_runs(study.runs, options), page, episodes=episodes)
+        shutil.copytree(assets, RESULTS / name, dirs_exist_ok=True)
+        print(f"Wrote {page}")
 
 
 if __name__ == "__main__":

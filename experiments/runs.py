@@ -23,16 +23,18 @@ class RunSpec:
     experiment: str
     method: str = "gdr"
     seed: int = 0
-    overrides: dict[str, Any] = field(default_factory=dict)
+    overrides: dict[str, Any] = field(default_factory=dict)  # named in the folder
+    downscaling: dict[str, Any] = field(default_factory=dict)  # the same for a whole study
 
     def folder(self, root: Path) -> Path:
         variant = "_".join(
             [self.method, *(f"{key.rpartition('.')[2]}={value}" for key, value in self.overrides.items())]
         )
-        return root / Path(self.experiment).stem / variant / f"seed{self.seed}"
+        study = Path(self.experiment).stem + ("-small" if self.downscaling else "")
+        return root / study / variant / f"seed{self.seed}"
 
     def keys(self) -> dict[str, Any]:
-        return {"method": self.method, "seed": self.seed} | self.overrides
+        return {"method": self.method, "seed": self.seed} | self.downscaling | self.overrides
 
 
 def assignments(keys: dict[str, Any]) -> list[str]:

@@ -10,6 +10,7 @@ import numpy as np
 
 import gdr_rllib
 from experiments.runs import RunSpec, add_run_options, ensure_runs, publish
+from experiments.studies import FOOTBALL, SCALES
 from gdr_rllib.core.seeding import Stream, random_stream
 from gdr_rllib.workflows.evaluation import TrainedRun
 
@@ -94,7 +95,7 @@ TARGETS: dict[str, Callable[[argparse.Namespace], Any]] = {
     ),
     "lander-ppo": lambda options: learning(seeds("lunar-lander", 3, algorithm="ppo"), options),
     "cheetah-sac": lambda options: learning(seeds("half-cheetah", 3), options),
-    "football-ppo": lambda options: learning(seeds("football", 1), options, episodes=200),
+    "football-ppo": lambda options: learning(SCALES["small"].runs(FOOTBALL, "gdr"), options, episodes=200),
     "lander-agent": lambda options: deployment(seeds("lunar-lander", 3), options, episodes=300, switch_at=None),
     "lander-ppo-agent": lambda options: deployment(
         seeds("lunar-lander", 3, algorithm="ppo"), options, episodes=300, switch_at=None

@@ -3,7 +3,7 @@ env: gdr_rllib.envs.football:Football
 env_kwargs: {shaping: 0.5}
 score: success
 algorithm: ppo
-steps: 2000000
+steps: 1000000
 pretrain_steps: 100000
 xi: 0.1
 training:
@@ -15,7 +15,7 @@ training:
   envs_per_runner: 8
   steps_per_update: 2048
   epochs: 4
-validation: {count: 20, episodes: 100}
+validation: {count: 10, episodes: 100}
 estimator: {steps: 20000, updates: 1500}
 resources: {env_runners: 2, per_runner: {football: 1}}
 tasks:
