@@ -62,7 +62,7 @@ SCALES = {
         pretraining=(20_000, 100_000, 180_000),
         best_agents={
             LANDER: {"algorithm": "ppo"},
-            CHEETAH: {"belief": "learned", "training.wrong_beliefs": 0.5},
+            CHEETAH: {"belief": "learned"},  # training on wrong beliefs as well scored less on a tuning seed
         },
     ),
 }
