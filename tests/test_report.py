@@ -50,3 +50,13 @@ def test_a_report_from_a_folder_of_runs(ray_running, tmp_path):
     (tmp_path / "mine.html").write_text("my own page")
     with pytest.raises(InputError, match="not an earlier report"):
         gdr_rllib.report(tmp_path / "runs", tmp_path / "mine.html")
+
+
+def test_a_label_shows_that_another_algorithm_had_more_steps(ray_running, tmp_path):
+    experiments = [guess(), guess(method="g-belief"), guess("ppo", steps=2048, pretrain_steps=204)]
+    for number, experiment in enumerate(experiments):
+        gdr_rllib.train(experiment, tmp_path / "runs" / str(number))
+    assets = gdr_rllib.report(tmp_path / "runs", tmp_path / "report.html", episodes=2)
+    with (assets / "runs.csv").open(encoding="utf-8-sig") as file:
+        labels = {row["condition"] for row in csv.DictReader(file)}
+    assert labels == {"gdr dqn", "g-belief dqn", "gdr ppo steps=2048"}

@@ -133,9 +133,17 @@ def _study(runs_by_settings: dict[str, dict[int, EvaluatedRun]]) -> Study:
 
 
 def _label(own: dict[str, Any], everyone: list[dict[str, Any]]) -> str:
-    """The method, and the settings in which conditions differ. An algorithm's name stands for its own defaults."""
+    """The method, and the settings in which conditions differ. An algorithm's name stands for its `training` keys."""
     peers = [other for other in everyone if other["algorithm"] == own["algorithm"]]
-    varied = [key for key in own if key != "method" and any(other[key] != own[key] for other in peers)]
+
+    def stands_out(key: str) -> bool:
+        if any(other[key] != own[key] for other in peers):
+            return True
+        return (
+            not key.startswith("training.") and sum(other[key] == own[key] for other in everyone) <= len(everyone) / 2
+        )
+
+    varied = [key for key in own if key not in ("method", "algorithm") and stands_out(key)]
     details = [
         f"{key.removeprefix('training.')}={f'{own[key]:.4g}' if isinstance(own[key], float) else own[key]}"
         for key in varied
