@@ -49,7 +49,7 @@ SCALES = {
                 "pretrain_steps": 20_000,
                 "xi": 0.2,
                 "training.hidden": [128, 128],
-                "training.updates_per_step": 0.25,
+                "training.updates_per_step": 0.15,
                 "training.lr": 0.002,
                 "validation.count": 10,
                 "validation.episodes": 12,
