@@ -137,6 +137,8 @@ def _label(own: dict[str, Any], everyone: list[dict[str, Any]]) -> str:
     peers = [other for other in everyone if other["algorithm"] == own["algorithm"]]
 
     def stands_out(key: str) -> bool:
+        if (key, own[key]) == ("belief", "simulated"):  # the default, which g-exact and no-belief never train on
+            return False
         if any(other[key] != own[key] for other in peers):
             return True
         return (
