@@ -53,10 +53,15 @@ def test_a_report_from_a_folder_of_runs(ray_running, tmp_path):
 
 
 def test_a_label_shows_more_steps_or_another_belief(ray_running, tmp_path):
-    experiments = [guess(), guess(belief="learned"), guess("ppo", steps=2048, pretrain_steps=204)]
+    experiments = [
+        guess(),
+        guess(method="g-belief"),
+        guess(belief="learned"),
+        guess("ppo", steps=2048, pretrain_steps=204),
+    ]
     for number, experiment in enumerate(experiments):
         gdr_rllib.train(experiment, tmp_path / "runs" / str(number))
     assets = gdr_rllib.report(tmp_path / "runs", tmp_path / "report.html", episodes=2)
     with (assets / "runs.csv").open(encoding="utf-8-sig") as file:
         labels = {row["condition"] for row in csv.DictReader(file)}
-    assert labels == {"gdr dqn", "gdr dqn belief=learned", "gdr ppo steps=2048"}
+    assert labels == {"gdr dqn", "g-belief dqn", "gdr dqn belief=learned", "gdr ppo steps=2048"}
