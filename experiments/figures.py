@@ -9,7 +9,7 @@ import numpy as np
 import gdr_rllib
 from experiments.runs import RESULTS, add_run_options, ensure_runs, publish
 from experiments.studies import ENVIRONMENTS, SCALES, method_comparison, sweep
-from gdr_rllib.core.solver.max_min import worst_mixture
+from gdr_rllib.solver.max_min import worst_mixture
 from gdr_rllib.workflows.figures import picture
 
 BANDIT = Path(__file__).parents[1] / "docs/examples/bandit.yaml"

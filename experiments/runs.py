@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from gdr_rllib import load_experiment
-from gdr_rllib.core.storage import write_json
+from gdr_rllib.storage import write_json
 from gdr_rllib.workflows.run_folder import RunFolder
 
 GDR = [sys.executable, "-m", "gdr_rllib"]

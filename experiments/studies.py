@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import gdr_rllib
 from experiments.runs import RunSpec
-from gdr_rllib.core.methods import METHODS
+from gdr_rllib.robust.methods import METHODS
 
 LANDER, CHEETAH, FOOTBALL = ENVIRONMENTS = ("lunar-lander", "half-cheetah", "football")
 

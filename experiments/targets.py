@@ -11,7 +11,7 @@ import numpy as np
 import gdr_rllib
 from experiments.runs import RunSpec, add_run_options, ensure_runs, publish
 from experiments.studies import FOOTBALL, SCALES
-from gdr_rllib.core.seeding import Stream, random_stream
+from gdr_rllib.seeding import Stream, random_stream
 from gdr_rllib.workflows.evaluation import TrainedRun
 
 OWN_ENVS = Path(__file__).parent / "own_envs"

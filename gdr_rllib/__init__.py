@@ -16,25 +16,25 @@ PRESET_OF_ENV_ID = {
 }
 
 _HOMES = {
-    "Agent": "agent",
-    "worst_case_belief": "core.adversary",
+    "Agent": "deploy.agent",
+    "worst_case_belief": "robust.adversary",
     "GdrError": "errors",
     "InputError": "errors",
     "TrainingError": "errors",
-    "load_experiment": "experiment.loading",
+    "load_experiment": "config.loading",
     "ActuatorFault": "envs.faults",
     "ScaledPhysics": "envs.faults",
-    "BeliefEnv": "envs.gym_env",
-    "GDRDQN": "rllib.algorithms",
-    "GDRSAC": "rllib.algorithms",
-    "GDRPPO": "rllib.algorithms",
-    "GDRDQNConfig": "rllib.algorithms",
-    "GDRSACConfig": "rllib.algorithms",
-    "GDRPPOConfig": "rllib.algorithms",
-    "WorstCaseBelief": "rllib.connectors",
-    "RobustAdvantage": "rllib.connectors",
-    "add_adversary": "rllib.stock",
-    "private_ray": "rllib.ray_session",
+    "BeliefEnv": "sampling.gym_env",
+    "GDRDQN": "algorithms.algorithms",
+    "GDRSAC": "algorithms.algorithms",
+    "GDRPPO": "algorithms.algorithms",
+    "GDRDQNConfig": "algorithms.algorithms",
+    "GDRSACConfig": "algorithms.algorithms",
+    "GDRPPOConfig": "algorithms.algorithms",
+    "WorstCaseBelief": "algorithms.connectors",
+    "RobustAdvantage": "algorithms.connectors",
+    "add_adversary": "algorithms.stock",
+    "private_ray": "cluster.ray_session",
     "train": "workflows.training",
     "resume": "workflows.training",
     "evaluate": "workflows.evaluation",
@@ -60,7 +60,7 @@ def _register_environments() -> None:
     import gymnasium
 
     for env_id, preset in PRESET_OF_ENV_ID.items():
-        gymnasium.register(env_id, f"{__name__}.envs.gym_env:BeliefEnv", kwargs={"experiment": preset})
+        gymnasium.register(env_id, f"{__name__}.sampling.gym_env:BeliefEnv", kwargs={"experiment": preset})
 
 
 # A machine that only runs an exported agent need not have Gymnasium.

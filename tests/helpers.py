@@ -10,7 +10,7 @@ import psutil
 import pytest
 import yaml
 
-from gdr_rllib.experiment.loading import load_experiment
+from gdr_rllib.config.loading import load_experiment
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
@@ -54,7 +54,7 @@ def cart(algorithm="sac", *, env_kwargs=None, training=None, **keys):
 
 
 def build(document):
-    from gdr_rllib.rllib.algorithms import CONFIG_CLASSES
+    from gdr_rllib.algorithms.algorithms import CONFIG_CLASSES
 
     return CONFIG_CLASSES[load_experiment(document).algorithm]().experiment(document).build_algo()
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 from gdr_rllib import InputError, worst_case_belief
-from gdr_rllib.core.adversary import Adversary, autograd_probe
+from gdr_rllib.robust.adversary import Adversary, autograd_probe
 
 seeds, group_counts, budgets = st.integers(0, 2**31), st.integers(2, 18), st.floats(0, 1, width=32)
 

@@ -11,9 +11,9 @@ from helpers import cart, guess
 
 import gdr_rllib
 from gdr_rllib import Agent, InputError
-from gdr_rllib.core.agent_state import AgentState
-from gdr_rllib.envs.beliefs import BeliefSource
-from gdr_rllib.envs.hlmdp import LatentEnvs
+from gdr_rllib.beliefs.sources import BeliefSource
+from gdr_rllib.deploy.agent_state import AgentState
+from gdr_rllib.sampling.hlmdp import LatentEnvs
 from gdr_rllib.workflows.evaluation import TrainedRun
 from gdr_rllib.workflows.run_folder import RunFolder
 from gdr_rllib.workflows.video import record_video

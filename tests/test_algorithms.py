@@ -14,7 +14,7 @@ from ray.rllib.core.rl_module.rl_module import RLModule
 
 import gdr_rllib
 from gdr_rllib import GDRDQNConfig, GDRPPOConfig, GDRSACConfig, InputError, TrainingError
-from gdr_rllib.core.methods import METHODS
+from gdr_rllib.robust.methods import METHODS
 
 pytestmark = pytest.mark.usefixtures("ray_running")
 every_algorithm = pytest.mark.parametrize("algorithm", ["dqn", "sac", "ppo"])

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gdr_rllib import load_experiment
-from gdr_rllib.core.belief_filter import BeliefTracker
-from gdr_rllib.core.estimator import BeliefQuality
-from gdr_rllib.envs.beliefs import Beliefs, BeliefSource, SimulatedReports
-from gdr_rllib.envs.hlmdp import LatentEnvs
+from gdr_rllib.beliefs.estimator import BeliefQuality
+from gdr_rllib.beliefs.filter import BeliefTracker
+from gdr_rllib.beliefs.sources import Beliefs, BeliefSource, SimulatedReports
 from gdr_rllib.envs.pool import TaskPool
+from gdr_rllib.sampling.hlmdp import LatentEnvs
 
 FOUR_GROUPS = guess(groups={name: ["zero"] for name in "abcd"})
 
@@ -66,7 +66,7 @@ def test_what_each_method_sees(method, seen):
 @pytest.mark.parametrize("kind", ["learned", "custom", "fused"])
 def test_the_true_group_does_not_reach_an_inferred_belief(kind, cart_run):
     """Two groups of the same task give the same observations, and so must give the same beliefs."""
-    from gdr_rllib.core.agent_state import AgentState
+    from gdr_rllib.deploy.agent_state import AgentState
 
     document = cart(groups={"a": ["forward"], "b": ["forward"]}, likelihood="tiny_envs:cart_likelihood")
     envs = LatentEnvs(

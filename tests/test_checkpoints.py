@@ -32,8 +32,7 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.core.rl_module.rl_module import RLModule
 
 import gdr_rllib
-from gdr_rllib import InputError
-from gdr_rllib.core import storage
+from gdr_rllib import InputError, storage
 from gdr_rllib.errors import DamagedFileError, GdrWarning
 from gdr_rllib.workflows.run_folder import RunFolder, sole_writer
 

@@ -15,8 +15,8 @@ from helpers import ROOT
 import gdr_rllib
 from gdr_rllib.cli.arguments import build_parser
 from gdr_rllib.cli.main import main
-from gdr_rllib.experiment.loading import parse_assignments
-from gdr_rllib.experiment.schema import Experiment
+from gdr_rllib.config.loading import parse_assignments
+from gdr_rllib.config.schema import Experiment
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TUTORIAL = ROOT / "docs/tutorial.md"

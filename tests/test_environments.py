@@ -9,12 +9,12 @@ from gymnasium.utils.env_checker import check_env
 from helpers import cart, guess
 
 from gdr_rllib import ActuatorFault, BeliefEnv, InputError, ScaledPhysics, load_experiment
+from gdr_rllib.beliefs.sources import BeliefSource
 from gdr_rllib.envs import lander
-from gdr_rllib.envs.beliefs import BeliefSource
 from gdr_rllib.envs.gym_spaces import describe_spaces
-from gdr_rllib.envs.hlmdp import LatentEnvs
 from gdr_rllib.envs.inspection import inspect_environment
 from gdr_rllib.envs.pool import TaskPool
+from gdr_rllib.sampling.hlmdp import LatentEnvs
 
 
 def trajectory(env, steps=25):

@@ -1,7 +1,7 @@
 import pytest
 
 from gdr_rllib import InputError, load_experiment
-from gdr_rllib.experiment.loading import parse_assignments, preset_names
+from gdr_rllib.config.loading import parse_assignments, preset_names
 from gdr_rllib.workflows.run_folder import stored_form
 
 CLEAN = """env: Pendulum-v1

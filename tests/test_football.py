@@ -7,9 +7,9 @@ import pytest
 from helpers import build, require
 
 import gdr_rllib
-from gdr_rllib.core.methods import METHODS
+from gdr_rllib.config.loading import ExperimentFile
 from gdr_rllib.envs.football import ACTIONS, Football
-from gdr_rllib.experiment.loading import ExperimentFile
+from gdr_rllib.robust.methods import METHODS
 
 pytestmark = pytest.mark.football
 TINY = {

@@ -9,15 +9,15 @@ import torch
 from torch import distributions
 
 from gdr_rllib import TrainingError
-from gdr_rllib.core.advantages import robust_advantages, value_targets
-from gdr_rllib.core.adversary import Adversary
-from gdr_rllib.core.dqn import DqnNetworks, DqnTrainer
-from gdr_rllib.core.off_policy import critic_loss
-from gdr_rllib.core.ppo import PpoBatch, PpoNetworks, PpoTrainer
-from gdr_rllib.core.replay import Fragment, Replay, Transitions, n_step_transitions
-from gdr_rllib.core.sac import SacNetworks, SacTrainer, SoftValue
-from gdr_rllib.core.settings import TRAINING_DEFAULTS, Training
-from gdr_rllib.core.trainer import Sizes
+from gdr_rllib.algorithms.advantages import robust_advantages, value_targets
+from gdr_rllib.algorithms.dqn_trainer import DqnNetworks, DqnTrainer
+from gdr_rllib.algorithms.off_policy import critic_loss
+from gdr_rllib.algorithms.ppo_trainer import PpoBatch, PpoNetworks, PpoTrainer
+from gdr_rllib.algorithms.replay import Fragment, Replay, Transitions, n_step_transitions
+from gdr_rllib.algorithms.sac_trainer import SacNetworks, SacTrainer, SoftValue
+from gdr_rllib.algorithms.trainer import Sizes
+from gdr_rllib.config.training import TRAINING_DEFAULTS, Training
+from gdr_rllib.robust.adversary import Adversary
 
 CLASSES = {"dqn": (DqnNetworks, DqnTrainer), "sac": (SacNetworks, SacTrainer), "ppo": (PpoNetworks, PpoTrainer)}
 

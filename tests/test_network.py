@@ -8,9 +8,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gdr_rllib.core.frozen_network import MlpShape
-from gdr_rllib.core.network import Mlp, standardization
-from gdr_rllib.core.optimizer import Adam
+from gdr_rllib.networks.frozen_network import MlpShape
+from gdr_rllib.networks.network import Mlp, standardization
+from gdr_rllib.networks.optimizer import Adam
 
 
 def gradients(shape, rows, seed, dtype=torch.float32):

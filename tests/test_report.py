@@ -6,7 +6,7 @@ from helpers import guess
 
 import gdr_rllib
 from gdr_rllib import InputError
-from gdr_rllib.core.statistics import interquartile_mean, probability_of_improvement
+from gdr_rllib.workflows.reporting.statistics import interquartile_mean, probability_of_improvement
 
 NAMES = {"<script>alert(1)</script>": ["zero"], "=cmd()": ["one"]}
 

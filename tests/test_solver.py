@@ -10,10 +10,10 @@ from scipy.optimize import linprog
 
 from gdr_rllib import InputError, solve
 from gdr_rllib.cli.main import main
-from gdr_rllib.core.solver.belief_space import grid_nodes, interpolation
-from gdr_rllib.core.solver.bellman import FORMULATIONS, BellmanOperator
-from gdr_rllib.core.solver.max_min import worst_mixture
-from gdr_rllib.experiment.tabular import ModelFile
+from gdr_rllib.config.tabular import ModelFile
+from gdr_rllib.solver.belief_space import grid_nodes, interpolation
+from gdr_rllib.solver.bellman import FORMULATIONS, BellmanOperator
+from gdr_rllib.solver.max_min import worst_mixture
 
 seeds, budgets = st.integers(0, 2**31), st.floats(0, 1)
 

@@ -10,7 +10,7 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
 
 from gdr_rllib import GDRDQNConfig, WorstCaseBelief, add_adversary
-from gdr_rllib.core.adversary import Adversary, autograd_probe
+from gdr_rllib.robust.adversary import Adversary, autograd_probe
 
 pytestmark = pytest.mark.usefixtures("ray_running")
 

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 
 from experiments.runs import RunSpec, ensure_runs
-from gdr_rllib.core.adversary import Adversary, Probe
-from gdr_rllib.core.agent_state import AgentState
-from gdr_rllib.core.ambiguity import TotalVariationBall
-from gdr_rllib.core.dqn import DqnNetworks, DqnTrainer
-from gdr_rllib.core.sac import SacNetworks, SacTrainer
-from gdr_rllib.rllib.learners import make_adversary
-from gdr_rllib.rllib.module import network_sizes
+from gdr_rllib.algorithms.dqn_trainer import DqnNetworks, DqnTrainer
+from gdr_rllib.algorithms.learners import make_adversary
+from gdr_rllib.algorithms.module import network_sizes
+from gdr_rllib.algorithms.sac_trainer import SacNetworks, SacTrainer
+from gdr_rllib.deploy.agent_state import AgentState
+from gdr_rllib.robust.adversary import Adversary, Probe
+from gdr_rllib.robust.ambiguity import TotalVariationBall
 from gdr_rllib.workflows.run_folder import RunFolder
 
 _ROWS, _RANDOM_STARTS, _DESCENT_STEPS = 1024, 20, 10

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from experiments.benchmark.timing import output_of, ratios, scalars, spread, timed_run
 from experiments.runs import GDR, RunSpec, ensure_runs
 from gdr_rllib import Agent
-from gdr_rllib.envs.beliefs import BeliefSource
+from gdr_rllib.beliefs.sources import BeliefSource
 from gdr_rllib.workflows.evaluation import TrainedRun
 from gdr_rllib.workflows.run_folder import RunFolder
 

@@ -59,7 +59,7 @@ def stock_rllib(algorithm: str) -> Callable[[], int]:
     from ray import tune
     from ray.rllib.algorithms import DQNConfig, PPOConfig, SACConfig
 
-    from gdr_rllib.rllib.ray_session import start_ray
+    from gdr_rllib.cluster.ray_session import start_ray
 
     start_ray()
     case = CASES[algorithm]

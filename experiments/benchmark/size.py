@@ -12,8 +12,8 @@ import torch
 
 from experiments.benchmark.timing import LITTLE_ELSE, TimedRun, on_cores, scalars
 from experiments.runs import GDR, assignments
-from gdr_rllib.core.replay import Replay, Transitions
-from gdr_rllib.experiment.yaml_file import dump_yaml
+from gdr_rllib.algorithms.replay import Replay, Transitions
+from gdr_rllib.config.yaml_file import dump_yaml
 
 _OBSERVATION, _ACTIONS = 23, 6  # the cheetah's
 

@@ -18,7 +18,7 @@ from experiments.benchmark.cases import (
     flops_per_step,
 )
 from experiments.benchmark.timing import output_of, ratios, spread, timed_run
-from gdr_rllib.core.products import product
+from gdr_rllib.networks.products import product
 from gdr_rllib.workflows.run_folder import RunFolder
 
 PEERS = ("sbx", "sb3", "rllib", "paper")

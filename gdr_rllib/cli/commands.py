@@ -11,8 +11,8 @@ from typing import Any
 
 from gdr_rllib.cli.progress import format_score, training_progress
 from gdr_rllib.cli.tables import print_evaluation, print_table
+from gdr_rllib.config.loading import parse_assignments
 from gdr_rllib.errors import InputError
-from gdr_rllib.experiment.loading import parse_assignments
 
 _OPTION_KEYS = {
     "method": "method",

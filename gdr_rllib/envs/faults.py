@@ -6,8 +6,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from gdr_rllib.config.validation import suggestion
 from gdr_rllib.errors import InputError
-from gdr_rllib.experiment.validation import suggestion
 
 Indices = int | Sequence[int]
 

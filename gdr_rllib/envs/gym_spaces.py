@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from gdr_rllib.core.spaces import ContinuousActions, DiscreteActions, ObservationCodec, Spaces
 from gdr_rllib.errors import InputError
+from gdr_rllib.spaces import ContinuousActions, DiscreteActions, ObservationCodec, Spaces
 
 MOST_OBSERVATION_VALUES, MOST_ACTIONS = 20_000, 4096
 

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gdr_rllib.core.belief_filter import checked_log_likelihood
-from gdr_rllib.core.seeding import Stream, random_stream
-from gdr_rllib.core.spaces import ContinuousActions, Spaces
+from gdr_rllib.beliefs.filter import checked_log_likelihood
+from gdr_rllib.config.schema import Experiment
 from gdr_rllib.envs.pool import TaskPool
 from gdr_rllib.envs.shipment import Shipment
-from gdr_rllib.envs.user_code import find_function
 from gdr_rllib.errors import InputError
-from gdr_rllib.experiment.schema import Experiment
+from gdr_rllib.seeding import Stream, random_stream
+from gdr_rllib.spaces import ContinuousActions, Spaces
+from gdr_rllib.user_code import find_function
 
 # Every task gets a short trial. Only tasks of groups that still look alike get the long one.
 _SHORT_TRIAL, _LONG_TRIAL = 10, 500

@@ -10,11 +10,11 @@ from typing import Any
 
 import gymnasium as gym
 
+from gdr_rllib.config.schema import Experiment
 from gdr_rllib.envs.faults import Faults
 from gdr_rllib.envs.gym_spaces import describe_spaces
-from gdr_rllib.envs.user_code import find_function, import_user_module
 from gdr_rllib.errors import InputError
-from gdr_rllib.experiment.schema import Experiment
+from gdr_rllib.user_code import find_function, import_user_module
 
 SWITCH_HOOK = "switch_task"
 FAULTS_KEY = "faults"

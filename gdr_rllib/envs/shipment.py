@@ -9,7 +9,7 @@ from typing import Any
 import cloudpickle
 import gymnasium as gym
 
-from gdr_rllib.envs.user_code import pack_modules, reference_name, search_folder, unpack_modules
+from gdr_rllib.user_code import pack_modules, reference_name, search_folder, unpack_modules
 
 
 class Parcel:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from gdr_rllib.core.storage import replacing
+from gdr_rllib.storage import replacing
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 

@@ -10,15 +10,15 @@ from typing import Any, get_args
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from gdr_rllib.core.agent_state import AgentState
-from gdr_rllib.core.estimator import BeliefQuality
-from gdr_rllib.core.seeding import Stream
-from gdr_rllib.core.storage import EVALUATION, read_versioned_json, write_json
-from gdr_rllib.envs.beliefs import NEEDS_ESTIMATOR, TAKES_NOISE, BeliefKind, BeliefSource, NoiseKind
-from gdr_rllib.envs.episodes import Play, PlayedEpisode, play_episodes, side_by_side
+from gdr_rllib.beliefs.estimator import BeliefQuality
+from gdr_rllib.beliefs.sources import NEEDS_ESTIMATOR, TAKES_NOISE, BeliefKind, BeliefSource, NoiseKind
+from gdr_rllib.deploy.agent_state import AgentState
 from gdr_rllib.envs.pool import TaskPool
-from gdr_rllib.envs.user_code import search_folder
 from gdr_rllib.errors import GdrWarning, InputError
+from gdr_rllib.sampling.episodes import Play, PlayedEpisode, play_episodes, side_by_side
+from gdr_rllib.seeding import Stream
+from gdr_rllib.storage import EVALUATION, read_versioned_json, write_json
+from gdr_rllib.user_code import search_folder
 from gdr_rllib.workflows.run_folder import RunFolder
 
 DEFAULT_LEVELS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)

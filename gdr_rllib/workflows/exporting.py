@@ -5,11 +5,11 @@ import shutil
 from pathlib import Path
 
 from gdr_rllib import __version__
-from gdr_rllib.core.agent_state import AgentState
-from gdr_rllib.core.belief_filter import BeliefTracker
-from gdr_rllib.core.storage import AGENT, PARTIAL_SUFFIX, write_json
+from gdr_rllib.beliefs.filter import BeliefTracker
+from gdr_rllib.deploy.agent_state import AgentState
+from gdr_rllib.deploy.onnx_graph import agent_graph
 from gdr_rllib.errors import InputError
-from gdr_rllib.workflows.onnx_graph import agent_graph
+from gdr_rllib.storage import AGENT, PARTIAL_SUFFIX, write_json
 from gdr_rllib.workflows.run_folder import RunFolder
 
 

@@ -8,9 +8,9 @@ from typing import Any
 from ray.rllib.core import DEFAULT_MODULE_ID
 from tensorboardX import SummaryWriter
 
-from gdr_rllib.core.storage import write_json
+from gdr_rllib.algorithms.algorithm import GDRAlgorithm
 from gdr_rllib.errors import TrainingError
-from gdr_rllib.rllib.algorithm import GDRAlgorithm
+from gdr_rllib.storage import write_json
 from gdr_rllib.workflows.run_folder import RunFolder
 
 # Saves are spaced at least this many times their own length apart, which bounds their cost at 2%.

@@ -13,13 +13,12 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from gdr_rllib import __version__
-from gdr_rllib.core import storage
-from gdr_rllib.envs.user_code import reference_name
+from gdr_rllib import __version__, storage
+from gdr_rllib.config.loading import ExperimentFile
+from gdr_rllib.config.schema import Experiment
+from gdr_rllib.config.yaml_file import dump_yaml, parse_yaml, read_yaml
 from gdr_rllib.errors import DamagedFileError, GdrWarning, InputError
-from gdr_rllib.experiment.loading import ExperimentFile
-from gdr_rllib.experiment.schema import Experiment
-from gdr_rllib.experiment.yaml_file import dump_yaml, parse_yaml, read_yaml
+from gdr_rllib.user_code import reference_name
 
 _LOCK = ".lock"
 _KEPT_CHECKPOINTS = 2

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gdr_rllib.core.solver.belief_space import grid_nodes, grid_size, reachable_nodes
-from gdr_rllib.core.solver.model import TabularModel
+from gdr_rllib.config.tabular import ModelFile
+from gdr_rllib.config.validation import validated
+from gdr_rllib.config.yaml_file import read_yaml
 from gdr_rllib.errors import InputError
-from gdr_rllib.experiment.tabular import ModelFile
-from gdr_rllib.experiment.validation import validated
-from gdr_rllib.experiment.yaml_file import read_yaml
+from gdr_rllib.solver.belief_space import grid_nodes, grid_size, reachable_nodes
+from gdr_rllib.solver.model import TabularModel
 
 # A backup's size is nodes x actions x states x the larger of tasks and groups.
 MOST_BACKUP_SIZE, MOST_NODES, MOST_ENTRIES = 20_000_000, 50_000, 200
@@ -36,7 +36,7 @@ def solve(model: Path | str | Mapping[str, Any], *, xi: float | None = None) -> 
     resolution = None if exact else _resolution(tabular, file.resolution, most_nodes, source)
     node_sets = [exact] if exact else [grid_nodes(tabular, max(1, (resolution or 1) // part)) for part in (1, 2)]
 
-    from gdr_rllib.core.solver.bellman import (
+    from gdr_rllib.solver.bellman import (
         FORMULATIONS,
         BellmanOperator,
     )  # loads torch, which a refusal should not wait for

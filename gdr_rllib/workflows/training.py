@@ -6,14 +6,14 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gdr_rllib.config.loading import ExperimentFile, ExperimentSource
+from gdr_rllib.config.schema import Experiment
 from gdr_rllib.errors import InputError
-from gdr_rllib.experiment.loading import ExperimentFile, ExperimentSource
-from gdr_rllib.experiment.schema import Experiment
 from gdr_rllib.workflows.interrupts import Interrupted, deferred_signals
 from gdr_rllib.workflows.run_folder import RunFolder, check_is_new, sole_writer, stored_form
 
 if TYPE_CHECKING:
-    from gdr_rllib.rllib.config import GDRConfig
+    from gdr_rllib.algorithms.config import GDRConfig
     from gdr_rllib.workflows.run import Run
 
 # Called after each iteration with RLlib's result and the number of steps that the run is to take.
@@ -67,15 +67,15 @@ def resume(
 
 def config_for(experiment: Experiment, file: ExperimentFile) -> "GDRConfig":
     # Imported late: Ray takes seconds to load, and a typing mistake should not wait for it.
-    from gdr_rllib.rllib.algorithms import CONFIG_CLASSES
+    from gdr_rllib.algorithms.algorithms import CONFIG_CLASSES
 
     return CONFIG_CLASSES[experiment.algorithm]().experiment(dataclasses.replace(file, document=experiment.document()))
 
 
 def start_for(experiment: Experiment, file: ExperimentFile, address: str | None, cleanup: ExitStack) -> "GDRConfig":
     """Check what can be checked without Ray, and then start it or join it."""
-    from gdr_rllib.rllib.preflight import check_before_ray
-    from gdr_rllib.rllib.ray_session import private_ray, uses_own_ray
+    from gdr_rllib.algorithms.preflight import check_before_ray
+    from gdr_rllib.cluster.ray_session import private_ray, uses_own_ray
 
     config = config_for(experiment, file)
     if uses_own_ray(address):

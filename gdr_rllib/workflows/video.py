@@ -9,11 +9,11 @@ import imageio.v2 as imageio
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from gdr_rllib.core.seeding import Stream, random_stream
-from gdr_rllib.envs.beliefs import BeliefKind, BeliefSource, NoiseKind
-from gdr_rllib.envs.hlmdp import LatentEnvs
+from gdr_rllib.beliefs.sources import BeliefKind, BeliefSource, NoiseKind
+from gdr_rllib.config.validation import suggestion
 from gdr_rllib.errors import InputError
-from gdr_rllib.experiment.validation import suggestion
+from gdr_rllib.sampling.hlmdp import LatentEnvs
+from gdr_rllib.seeding import Stream, random_stream
 from gdr_rllib.workflows.evaluation import TrainedRun, check_play_arguments
 
 _PANEL_WIDTH, _LEAST_HEIGHT, _MARGIN, _MOST_BARS = 288, 320, 16, 8

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from gdr_rllib.core.statistics import Estimate, interquartile_mean
 from gdr_rllib.workflows.evaluation import DEFAULT_LEVELS
 from gdr_rllib.workflows.figures import COLOURS, SCORE_LABELS, draw_heat_map
 from gdr_rllib.workflows.reporting.conditions import NOISES, Condition, Study
+from gdr_rllib.workflows.reporting.statistics import Estimate, interquartile_mean
 
 _CURVE_POINTS = 50
 _LINE_STYLES = ("-", "--", ":", "-.")

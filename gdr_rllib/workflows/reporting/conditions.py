@@ -11,9 +11,9 @@ from typing import Any, get_args
 
 import numpy as np
 
-from gdr_rllib.core.methods import MethodName
+from gdr_rllib.config.schema import Experiment
 from gdr_rllib.errors import GdrWarning, InputError
-from gdr_rllib.experiment.schema import Experiment
+from gdr_rllib.robust.methods import MethodName
 from gdr_rllib.workflows.evaluation import DEFAULT_LEVELS, evaluate, stored_results
 from gdr_rllib.workflows.run_folder import RunFolder
 

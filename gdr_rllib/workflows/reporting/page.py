@@ -8,14 +8,14 @@ from typing import Any
 import jinja2
 
 from gdr_rllib import __version__
-from gdr_rllib.core.statistics import Estimate
-from gdr_rllib.core.storage import write_text
 from gdr_rllib.errors import InputError
+from gdr_rllib.storage import write_text
 from gdr_rllib.workflows.csv_text import write_csv
 from gdr_rllib.workflows.evaluation import check_play_arguments
 from gdr_rllib.workflows.figures import picture
 from gdr_rllib.workflows.reporting import charts, tables
 from gdr_rllib.workflows.reporting.conditions import NOISES, Study, find_runs, load_studies
+from gdr_rllib.workflows.reporting.statistics import Estimate
 
 _MARK = '<meta name="generator" content="gdr_rllib'
 _CHARTS = {

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from gdr_rllib.core.statistics import Estimate, interquartile_mean, probability_of_improvement
 from gdr_rllib.workflows.reporting.charts import Numbers
 from gdr_rllib.workflows.reporting.conditions import NOISES, Study
+from gdr_rllib.workflows.reporting.statistics import Estimate, interquartile_mean, probability_of_improvement
 
 _MOST_COMPARED = 12
 

@@ -8,9 +8,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from gdr_rllib.core.storage import SEARCH, read_versioned_json, write_json
-from gdr_rllib.envs.beliefs import NoiseKind
+from gdr_rllib.beliefs.sources import NoiseKind
 from gdr_rllib.errors import InputError
+from gdr_rllib.storage import SEARCH, read_versioned_json, write_json
 
 MOST_TRIALS = 10_000
 Point = dict[str, Any]

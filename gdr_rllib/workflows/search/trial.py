@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from ray import tune
 
-from gdr_rllib.core.seeding import Stream
-from gdr_rllib.envs.beliefs import BeliefSource
+from gdr_rllib.beliefs.sources import BeliefSource
+from gdr_rllib.config.loading import ExperimentFile
 from gdr_rllib.envs.shipment import Shipment
 from gdr_rllib.errors import GdrError, InputError
-from gdr_rllib.experiment.loading import ExperimentFile
+from gdr_rllib.seeding import Stream
 from gdr_rllib.workflows.run import Run
 from gdr_rllib.workflows.run_folder import RunFolder, sole_writer
 from gdr_rllib.workflows.search.plan import Ranking

@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 from unittest import mock
 
-from gdr_rllib.core.storage import write_text
-from gdr_rllib.envs.beliefs import NoiseKind
+from gdr_rllib.beliefs.sources import NoiseKind
+from gdr_rllib.config.loading import ExperimentFile, ExperimentSource
+from gdr_rllib.config.schema import Experiment, Resources
 from gdr_rllib.errors import InputError, TrainingError
-from gdr_rllib.experiment.loading import ExperimentFile, ExperimentSource
-from gdr_rllib.experiment.schema import Experiment, Resources
+from gdr_rllib.storage import write_text
 from gdr_rllib.workflows.evaluation import check_play_arguments
 from gdr_rllib.workflows.run_folder import sole_writer, stored_form
 from gdr_rllib.workflows.search.plan import Plan, Ranking, SearchRecord
 from gdr_rllib.workflows.training import start_for
 
 if TYPE_CHECKING:
-    from gdr_rllib.rllib.config import GDRConfig
+    from gdr_rllib.algorithms.config import GDRConfig
 
 DEFAULT_SPACE = {"xi": [0.0, 0.05, 0.1, 0.2]}
 _RESTARTS_PER_TRIAL = 10
@@ -91,7 +91,7 @@ def _placement(experiment: Experiment, *, own_ray: bool) -> Any:
     """What one trial reserves, once it is known that the machine or cluster has that much."""
     from ray.tune import PlacementGroupFactory
 
-    from gdr_rllib.rllib.capacity import actor_bundles, check_this_machine, wait_for_cluster
+    from gdr_rllib.cluster.capacity import actor_bundles, check_this_machine, wait_for_cluster
 
     resources = experiment.resources
     driver: dict[str, float] = {"CPU": resources.threads}

@@ -1,0 +1,26 @@
+"""Algorithm 3's advantages."""
+
+import torch
+from torch import Tensor
+
+from gdr_rllib.algorithms.replay import Fragment
+
+
+def value_targets(
+    fragment: Fragment, values: Tensor, next_values: Tensor, *, gamma: float, gae_lambda: float
+) -> Tensor:
+    """GAE plus the value, [envs, steps]. Truncation bootstraps and termination does not."""
+    errors = (fragment.rewards + gamma * ~fragment.terminated * next_values - values).T.contiguous()
+    carries = (gamma * gae_lambda * ~(fragment.terminated | fragment.truncated)).T.contiguous()
+    advantages, carry = errors.unbind(), carries.unbind()
+    for step in reversed(range(len(advantages) - 1)):
+        advantages[step].addcmul_(carry[step], advantages[step + 1])
+    return errors.T + values
+
+
+def robust_advantages(advantages: Tensor, value_drop: Tensor, real: Tensor | None = None) -> Tensor:
+    """A - R_drop, standardised over the `real` rows; the others are bootstrap rows and get 0."""
+    weights = torch.ones_like(advantages) if real is None else real.float()
+    robust = advantages - value_drop
+    centered = (robust - (robust * weights).sum() / weights.sum()) * weights
+    return centered / (centered.square().sum() / weights.sum()).sqrt().clamp(min=1e-8)

@@ -1,0 +1,1 @@
+"""Where beliefs come from: the filter, the simulated reports and the learned estimator."""

@@ -1,0 +1,1 @@
+"""Starting or joining Ray, and what the machines can give."""

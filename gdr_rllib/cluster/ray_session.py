@@ -1,0 +1,77 @@
+"""Starts a Ray of our own, privately, or joins the user's."""
+
+import logging
+import os
+import socket
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import psutil
+import ray
+
+from gdr_rllib.cluster.internals import forget_token, loopback_start
+from gdr_rllib.errors import InputError
+
+_OBJECT_STORE_BYTES = 2 * 2**30
+_PLENTY = 10_000
+
+
+def usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def uses_own_ray(address: str | None = None) -> bool:
+    return not (ray.is_initialized() or address or os.environ.get("RAY_ADDRESS"))
+
+
+def start_ray(address: str | None = None, *, resources: Iterable[str] = ()) -> bool:
+    """Returns whether it connected. A private Ray claims each of the custom `resources`, being the only node."""
+    if ray.is_initialized():
+        return False
+    if uses_own_ray(address):
+        with loopback_start():
+            ray.init(
+                address="local",
+                num_cpus=usable_cpus(),
+                resources=dict.fromkeys(resources, _PLENTY),
+                object_store_memory=min(_OBJECT_STORE_BYTES, psutil.virtual_memory().available // 4),
+                include_dashboard=False,
+                logging_level=logging.ERROR,
+                log_to_driver=False,
+            )
+        return True
+    address = address or os.environ["RAY_ADDRESS"]
+    _check_reachable(address)
+    try:
+        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, RuntimeError, ray.exceptions.AuthenticationError) as error:
+        raise InputError(f"cannot join the Ray cluster at {address}: {error}") from error
+    return True
+
+
+@contextmanager
+def private_ray(address: str | None = None, *, resources: Iterable[str] = ()) -> Iterator[None]:
+    """A loopback-only Ray for the length of a `with` block, unless one is running or `address` names one."""
+    connected = not ray.is_initialized()
+    try:
+        start_ray(address, resources=resources)
+        yield
+    finally:
+        if connected:
+            ray.shutdown()
+            forget_token()
+
+
+def _check_reachable(address: str) -> None:
+    """Ray itself retries a dead address for many minutes."""
+    if address == "auto":
+        return
+    host, _, port = address.rpartition(":")
+    if "://" in address or not (host and port.isdecimal() and int(port) < 2**16):
+        raise InputError(
+            f"the address must be HOST:PORT of the head node, or auto, not {address!r}; run on a cluster node"
+        )
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+    except OSError as error:
+        raise InputError(f"no Ray cluster answers at {address}: {error}") from None

@@ -1,0 +1,77 @@
+"""From a preset's name, a file or a dict, and any overrides, to a checked `Experiment`."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gdr_rllib.config.schema import Experiment
+from gdr_rllib.config.validation import suggestion, validated
+from gdr_rllib.config.yaml_file import parse_yaml, read_yaml
+from gdr_rllib.errors import InputError
+
+PRESET_FOLDER = Path(__file__).parents[1] / "presets"
+ExperimentSource = str | Path | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class ExperimentFile:
+    """An experiment as written. `folder` is where its own Python modules are looked for."""
+
+    document: dict[str, Any]
+    name: str
+    folder: Path
+
+    @classmethod
+    def open(cls, source: ExperimentSource) -> "ExperimentFile":
+        if isinstance(source, Mapping):
+            return cls(dict(source), "experiment", Path.cwd())
+        if source in preset_names():
+            return cls(read_yaml(PRESET_FOLDER / f"{source}.yaml"), str(source), Path.cwd())
+        path = Path(source).expanduser()
+        if not path.suffix and not path.is_file():
+            raise InputError(f"{source} is neither a preset nor a file: {suggestion(str(source), preset_names())}")
+        return cls(read_yaml(path), str(source), path.resolve().parent)
+
+    def resolve(self, overrides: Mapping[str, Any] | None = None) -> Experiment:
+        """`overrides` maps dotted keys, such as `training.lr`, to values."""
+        overrides = overrides or {}
+        document = dict(self.document)
+        variants = document.pop("other_algorithms", None) or {}
+        if not (isinstance(variants, dict) and all(isinstance(keys, dict) for keys in variants.values())):
+            raise InputError(f"{self.name}: other_algorithms must map algorithms to the keys that they replace")
+        for name in variants.keys() - {"dqn", "sac", "ppo"}:
+            raise InputError(f"{self.name}: unknown key other_algorithms.{name} (choose from dqn, sac, ppo)")
+        document |= variants.get(str(overrides.get("algorithm", document.get("algorithm"))).lower(), {})
+        for key, value in overrides.items():
+            document = _with_value(document, key.split("."), value, key)
+        return validated(Experiment, document, source=self.name)
+
+
+def load_experiment(source: ExperimentSource, overrides: Mapping[str, Any] | None = None) -> Experiment:
+    return ExperimentFile.open(source).resolve(overrides)
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in PRESET_FOLDER.glob("*.yaml"))
+
+
+def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
+    """`["training.lr=1e-4"]` to `{"training.lr": 0.0001}`."""
+    parsed = {}
+    for assignment in assignments:
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not (key and equals and value):
+            raise InputError(f"expected key=value, not {assignment!r}")
+        parsed[key] = parse_yaml(value, source=key)
+    return parsed
+
+
+def _with_value(section: Any, path: list[str], value: Any, key: str) -> Any:
+    if not path:
+        return copy.deepcopy(value)
+    section = {} if section is None else section
+    if not isinstance(section, dict):
+        raise InputError(f"cannot set {key}: there is a single value, not a section, above {path[0]!r}")
+    return section | {path[0]: _with_value(section.get(path[0]), path[1:], value, key)}

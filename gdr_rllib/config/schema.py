@@ -1,0 +1,146 @@
+"""Every key of an experiment, with its default and its limits. docs/configuration.md explains them."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+
+from gdr_rllib.config.groups import GroupedTasks
+from gdr_rllib.config.training import (
+    TRAINING_DEFAULTS,
+    AlgorithmName,
+    AnyCase,
+    Count,
+    CountOrZero,
+    Positive,
+    Real,
+    Section,
+    Share,
+    Training,
+    Whole,
+    Widths,
+)
+from gdr_rllib.robust.methods import METHODS, Method, MethodName
+
+TrainingBelief = Literal["simulated", "learned", "custom", "fused"]
+DEFAULT_STEPS = 100_000
+
+
+def _read_xi(value: Any) -> float | str:
+    if isinstance(value, str) and value.lower() == "auto":
+        return "auto"
+    if isinstance(value, str):
+        with suppress(ValueError):
+            value = float(value)
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1:
+        raise ValueError(f"must be a number from 0 to 1, or auto, not {value!r}")
+    return float(value)
+
+
+def _read_reference(value: Any) -> Any:
+    if not (callable(value) or (isinstance(value, str) and value.strip())):
+        raise ValueError(f"must be a name such as package.module:function, not {value!r}")
+    return value
+
+
+Reference = Annotated[str | Callable[..., Any], PlainValidator(_read_reference)]
+Arguments = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
+
+
+class AttackSettings(Section):
+    search: Annotated[Literal["frank-wolfe", "sign"], AnyCase] = "frank-wolfe"
+    steps: Annotated[Count, Field(le=1000)] = 2
+    step_size: Positive = 0.02
+    state_budget: Annotated[Real, Field(ge=0)] | None = None
+
+
+class SimulatedBelief(Section):
+    peak: Annotated[Real, Field(gt=0, lt=1)] = 0.8  # Appendix D's l
+    reliability: Share = 0.8  # Appendix D's epsilon_l
+
+
+class EstimatorSettings(Section):
+    steps: Annotated[Count, Field(le=10_000_000)] = 60_000
+    updates: Count = 3000
+    hidden: Widths = (128, 128)
+    floor: Annotated[Real, Field(ge=1e-9, le=0.5)] = 0.001
+    refits: Annotated[Count, Field(le=1000)] = 4
+
+
+class Validation(Section):
+    count: Annotated[Count, Field(le=10_000)] = 20
+    episodes: Annotated[Count, Field(le=100_000)] = 24
+
+
+class Resources(Section):
+    env_runners: Annotated[CountOrZero, Field(le=10_000)] = 0
+    learners: Annotated[CountOrZero, Field(le=256)] = 0
+    gpu: bool = False
+    threads: Annotated[Count, Field(le=256)] = 1
+    per_runner: dict[str, Positive] = Field(default_factory=dict)
+    wait_seconds: Positive = 60.0
+
+
+class Experiment(GroupedTasks):
+    env: Reference
+    env_kwargs: Arguments = Field(default_factory=dict)
+    max_episode_steps: Count | None = None
+    score: Annotated[Literal["return", "success"], AnyCase] = "return"
+    tasks: dict[str, Arguments]
+
+    algorithm: Annotated[AlgorithmName, AnyCase]
+    method: Annotated[MethodName, AnyCase] = "gdr"
+    seed: Annotated[Whole, Field(ge=0, lt=2**31)] = 0
+    steps: Count = DEFAULT_STEPS
+    pretrain_steps: CountOrZero | None = None
+    xi: Annotated[float | Literal["auto"], PlainValidator(_read_xi)] = 0.1
+    belief: Annotated[TrainingBelief, AnyCase] = "simulated"
+    likelihood: Reference | None = None
+    checkpoint_seconds: Annotated[Real, Field(ge=0)] = 30.0
+
+    training: Training
+    attack: AttackSettings = AttackSettings()
+    simulated_belief: SimulatedBelief = SimulatedBelief()
+    estimator: EstimatorSettings = EstimatorSettings()
+    validation: Validation = Validation()
+    resources: Resources = Resources()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_training_defaults(cls, document: Any) -> Any:
+        document = {key: value for key, value in document.items() if value is not None}
+        training = document.get("training", {})
+        defaults = TRAINING_DEFAULTS.get(str(document.get("algorithm")).strip().lower(), {})  # type: ignore[call-overload]
+        return document | {"training": defaults | training if isinstance(training, dict) else training}
+
+    @model_validator(mode="after")
+    def _check_combinations(self) -> Self:
+        training, resources = self.training, self.resources
+        if self.belief in ("custom", "fused") and self.likelihood is None:
+            raise ValueError(f"belief: {self.belief} needs a likelihood: package.module:function")
+        if self.algorithm == "ppo" and training.wrong_beliefs > 0:
+            raise ValueError("training.wrong_beliefs needs replay, so it works with dqn and sac, not ppo")
+        if self.algorithm != "ppo" and resources.learners > 1:
+            raise ValueError(f"resources.learners: {self.algorithm} has one learner; only ppo can have several")
+        if resources.learners > training.envs_per_runner:
+            raise ValueError("resources.learners cannot exceed training.envs_per_runner")
+        if self.simulated_belief.peak <= 1 / len(self.groups):
+            raise ValueError("simulated_belief.peak must exceed 1 / groups, or it points away from the reported group")
+        return self
+
+    @property
+    def method_spec(self) -> Method:
+        return METHODS[self.method]
+
+    @property
+    def pretraining(self) -> int:
+        return self.steps // 5 if self.pretrain_steps is None else self.pretrain_steps
+
+    def document(self) -> dict[str, Any]:
+        """Plain data with every default written out, so that it means the same to later releases."""
+        plain: dict[str, Any] = self.model_dump(exclude={"env", "likelihood"}) | {"pretrain_steps": self.pretraining}
+        for section in ("training", "estimator"):
+            plain[section]["hidden"] = list(plain[section]["hidden"])
+        tasks = {key: plain.pop(key) for key in ("tasks", "groups", "group_weights")}
+        return {"env": self.env, "likelihood": self.likelihood} | plain | tasks

@@ -1,0 +1,1 @@
+"""A trained agent: as stored, as an ONNX graph, and at work outside the simulator."""

@@ -1,0 +1,1 @@
+"""Torch modules: bodies, encoders, input scaling and policies."""

@@ -1,1 +1,0 @@
-"""The RLlib algorithms: thin classes over `core` and `envs`."""

@@ -1,0 +1,1 @@
+"""The paper's adversary: its ambiguity sets, its searches, and the methods that use it."""

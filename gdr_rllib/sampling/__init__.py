@@ -1,0 +1,1 @@
+"""Playing episodes: fragments for training, and whole episodes for scoring."""
