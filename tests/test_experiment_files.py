@@ -1,7 +1,12 @@
+import datetime
+
+import numpy as np
 import pytest
 
 from gdr_rllib import InputError, load_experiment
+from gdr_rllib.config.groups import GroupedTasks
 from gdr_rllib.config.loading import parse_assignments, preset_names
+from gdr_rllib.config.yaml_file import parse_yaml
 from gdr_rllib.workflows.run_folder import stored_form
 
 CLEAN = """env: Pendulum-v1
@@ -94,11 +99,73 @@ def test_thirds(load, weights):
         ("  lr", "\tlr", "line 12: .*tabs"),
         ("steps: 300000", "steps: !!python/object/apply:os.getpid []", "line 3"),
         ("steps: 300000", "loop: &a [*a]", "over the limit"),
+        ("steps: 300000", "? [a, b]\n: 1", "line 3: a key must be a name"),
+        ("steps: 300000", "steps: !!bool maybe", "cannot be read"),
+        ("g: 1.6", "g: {1: a, 1.0: b}", "tasks.moon.g.1.0 is repeated"),
+        *(("earth: 0.8", f"earth: '{huge}'", "must be a number") for huge in ("1e999999999", "1e999999999%", "1/0")),
+        ("earth: 0.8", "earth: '1e-999999999'", "the weights sum to 0.2"),
     ],
 )
 def test_mistakes_name_the_file_and_the_key(load, clean, typed, message):
     with pytest.raises(InputError, match=f"mine.yaml.*{message}"):
         load(CLEAN.replace(clean, typed))
+
+
+def doubling(first):
+    return ", ".join([f"&n0 {first}", *(f"&n{level + 1} [*n{level}, *n{level}]" for level in range(25))])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [f"? [{doubling('[1]')}]\n: 1", f"a: [{doubling('x' * 10**6)}]", "[" * 10**6],
+    ids=["aliases in a key", "aliases of long text", "nesting"],
+)
+def test_small_files_that_unfold_without_end_are_refused(text):
+    with pytest.raises(InputError, match=r"over the limit|nesting depth"):
+        parse_yaml(text, source="mine.yaml")
+
+
+def test_long_text_that_starts_like_a_number_is_read():
+    assert parse_yaml("1" * 10**6 + "x", source="mine.yaml").endswith("1x")
+
+
+@pytest.mark.parametrize("place", ["env_kwargs", "tasks.moon"])
+def test_arguments_are_the_same_from_a_file_a_setting_a_dict_and_a_run_folder(load, place):
+    value = {0: "0", "0": 1.0, 2: {False: None}, 0.5: [(1, 2), [3]], None: "1e3", (1, "a"): {7: ()}}
+    typed = (
+        "{0: '0', '0': 1.0, 2: {false: null}, 0.5: [!!python/tuple [1, 2], [3]], null: '1e3', "
+        "!!python/tuple [1, a]: {7: !!python/tuple []}}"
+    )
+    clean = parse_yaml(CLEAN, source="clean")
+    text = CLEAN + f"env_kwargs: {{g: {typed}}}" if place == "env_kwargs" else CLEAN.replace("1.6", typed)
+    from_dict = load_experiment(clean, {f"{place}.g": value})
+    from_setting = load_experiment(clean, parse_assignments([f"{place}.g={typed}"]))
+    for experiment in (load(text), from_setting, from_dict, load(stored_form(from_dict))):
+        assert repr((experiment.tasks["moon"] | experiment.env_kwargs)["g"]) == repr(value)
+
+
+def test_a_setting_reaches_keys_that_are_numbers_or_hold_dots():
+    settings = ["tasks.back-shin-0.9.faults.weak.2=0.5", "tasks.back-shin-0.9.faults.weak.2=0.25"]
+    for count, share in ((1, 0.5), (2, 0.25)):
+        experiment = load_experiment("half-cheetah", parse_assignments(settings[:count]))
+        assert experiment.tasks["back-shin-0.9"]["faults"]["weak"] == {2: share}
+
+
+def test_numpy_scalars_are_pythons_from_the_start():
+    experiment = load_experiment("lunar-lander", {"env_kwargs.g": {np.int64(1): [np.float32(0.5), np.True_]}})
+    assert repr(experiment.env_kwargs) == "{'g': {1: [0.5, True]}}"
+
+
+@pytest.mark.parametrize("value", [np.ones(2), datetime.date(2020, 1, 1), {((1,), 2): 3}, len])
+def test_what_would_not_come_back_is_not_stored(value):
+    with pytest.raises(InputError, match="store"):
+        stored_form(load_experiment("lunar-lander", {"env_kwargs.g": value}))
+
+
+def test_one_group_is_enough_and_is_the_default():
+    for groups in ({}, {"groups": {"all": ["a", "b"]}}):
+        model = GroupedTasks.model_validate({"tasks": {"a": {}, "b": {}}} | groups).task_model()
+        assert (model.group_names, model.task_weights.tolist()) == (("all",), [[0.5, 0.5]])
 
 
 def test_another_encoding_gets_a_message(load):

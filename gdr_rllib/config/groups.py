@@ -1,7 +1,7 @@
 """The `groups` and `group_weights` sections, which experiments and tabular models share."""
 
+import math
 from collections.abc import Mapping
-from fractions import Fraction
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -16,10 +16,15 @@ MOST_GROUPS, MOST_TASKS = 256, 10_000
 def _read_fraction(value: Any) -> Any:
     if not isinstance(value, str):
         return value
+    # In floats: an exact fraction would write out every digit of 1e999999999.
+    numerator, slash, denominator = (value[:-1] + "/100" if value.endswith("%") else value).partition("/")
     try:
-        return float(Fraction(value[:-1]) / 100 if value.endswith("%") else Fraction(value.replace(" ", "")))
+        number = float(numerator) / (float(denominator) if slash else 1)
     except (ValueError, ZeroDivisionError):
-        raise ValueError(f"must be a number such as 0.25, 1/4 or 25%, not {value!r}") from None
+        number = math.nan
+    if not math.isfinite(number):
+        raise ValueError(f"must be a number such as 0.25, 1/4 or 25%, not {value!r:.80}")
+    return number
 
 
 Weight = Annotated[Real, Field(ge=0), BeforeValidator(_read_fraction)]
@@ -32,7 +37,7 @@ def sums_to_one(weights: list[float]) -> bool:
 
 def _check_total(weights: dict[str, float]) -> dict[str, float]:
     values = list(weights.values())
-    are_ratios = sum(values) > 0 and all(value.is_integer() for value in values)
+    are_ratios = 0 < sum(values) < math.inf and all(value.is_integer() for value in values)
     if not (are_ratios or sums_to_one(values)):
         raise ValueError(f"the weights sum to {sum(values):g}; make them sum to 1, or use whole-number ratios")
     return weights
@@ -54,12 +59,19 @@ class GroupedTasks(Section):
     groups: Annotated[dict[str, Weights], Field(max_length=MOST_GROUPS)]
     group_weights: Weights | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _default_to_one_group(cls, document: Any) -> Any:
+        if isinstance(document, dict) and document.get("groups") is None and isinstance(document.get("tasks"), Mapping):
+            return document | {"groups": {"all": list(document["tasks"])}}
+        return document
+
     @model_validator(mode="after")
     def _check_names(self) -> Self:
         if not 1 <= len(self.tasks) <= MOST_TASKS:
             raise ValueError(f"tasks: needs 1 to {MOST_TASKS:,} tasks, not {len(self.tasks):,}")
-        if len(self.groups) < 2:
-            raise ValueError("groups: needs at least 2 groups, or there is nothing to hold a belief about")
+        if not self.groups:
+            raise ValueError("groups: needs at least 1 group; leave it out for one group of all tasks")
         for group, members in self.groups.items():
             for task in members.keys() - self.tasks.keys():
                 raise ValueError(f"groups.{group}: unknown task {task!r} ({suggestion(task, self.tasks)})")

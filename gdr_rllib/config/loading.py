@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gdr_rllib.config.schema import Experiment
 from gdr_rllib.config.validation import suggestion, validated
-from gdr_rllib.config.yaml_file import parse_yaml, read_yaml
+from gdr_rllib.config.yaml_file import inside_argument, parse_yaml, read_yaml
 from gdr_rllib.errors import InputError
 
 PRESET_FOLDER = Path(__file__).parents[1] / "presets"
@@ -45,8 +47,8 @@ class ExperimentFile:
             raise InputError(f"{self.name}: unknown key other_algorithms.{name} (choose from dqn, sac, ppo)")
         document |= variants.get(str(overrides.get("algorithm", document.get("algorithm"))).lower(), {})
         for key, value in overrides.items():
-            document = _with_value(document, key.split("."), value, key)
-        return validated(Experiment, document, source=self.name)
+            document = _with_value(document, [], key.split("."), value)
+        return validated(Experiment, plain_copy(document), source=self.name)
 
 
 def load_experiment(source: ExperimentSource, overrides: Mapping[str, Any] | None = None) -> Experiment:
@@ -64,14 +66,33 @@ def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
         key, equals, value = (part.strip() for part in assignment.partition("="))
         if not (key and equals and value):
             raise InputError(f"expected key=value, not {assignment!r}")
-        parsed[key] = parse_yaml(value, source=key)
+        parsed[key] = parse_yaml(value, source=key, path=key.split("."))
     return parsed
 
 
-def _with_value(section: Any, path: list[str], value: Any, key: str) -> Any:
-    if not path:
+def plain_copy(value: Any) -> Any:
+    """Copies dicts, lists and tuples. NumPy's scalars become Python's, as they are once a run is stored."""
+    if type(value) is dict:
+        return {plain_copy(key): plain_copy(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(plain_copy, value))
+    return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
+
+
+def _with_value(section: Any, above: list[str], below: list[str], value: Any) -> Any:
+    if not below:
         return copy.deepcopy(value)
-    section = {} if section is None else section
+    section, setting = {} if section is None else section, ".".join(above + below)
     if not isinstance(section, dict):
-        raise InputError(f"cannot set {key}: there is a single value, not a section, above {path[0]!r}")
-    return section | {path[0]: _with_value(section.get(path[0]), path[1:], value, key)}
+        raise InputError(f"cannot set {setting}: there is a single value, not a section, above {below[0]!r}")
+    # A key that is already there may hold dots, as the task cm-0.9 does.
+    written = {str(key): key for key in section}
+    length = next((length for length in range(len(below), 1, -1) if ".".join(below[:length]) in written), 1)
+    name = key = ".".join(below[:length])
+    if name in written:
+        key = written[name]
+    elif inside_argument(above):
+        key = parse_yaml(name, source=setting)
+        if isinstance(key, list | dict):
+            raise InputError(f"cannot set {setting}: {name} is not a name or a number")
+    return section | {key: _with_value(section.get(key), [*above, name], below[length:], value)}

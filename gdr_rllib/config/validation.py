@@ -14,7 +14,7 @@ _MOST_PROBLEMS = 5
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
     choices = list(choices)
-    close = difflib.get_close_matches(word.lower(), choices, n=1)
+    close = difflib.get_close_matches(word[:100].lower(), choices, n=1)
     return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices[:40])}"
 
 
