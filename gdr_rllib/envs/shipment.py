@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
@@ -9,7 +10,14 @@ from typing import Any
 import cloudpickle
 import gymnasium as gym
 
-from gdr_rllib.user_code import pack_modules, reference_name, search_folder, unpack_modules
+from gdr_rllib.user_code import (
+    known_creators,
+    pack_modules,
+    reference_name,
+    registered_creator,
+    search_folder,
+    unpack_modules,
+)
 
 
 class Parcel:
@@ -52,17 +60,22 @@ def portable(reference: Any) -> Any:
 
 
 class Shipment:
-    """The user's uninstalled modules, and a Gymnasium registration made in this process only."""
+    """The user's uninstalled modules, and a registration with Gymnasium or Tune made in this process only."""
 
-    def __init__(self, env: Any, likelihood: Any, folder: Path) -> None:
-        """`env` and `likelihood` come from `portable`."""
+    _creator: tuple[str, Parcel] | None = None
+
+    def __init__(self, env: Any, likelihood: Any, folder: Path, *, others: Iterable[Any] = ()) -> None:
+        """`env`, `likelihood` and each of `others` come from `portable`."""
         self._folder = folder
         search_folder(folder)
         spec = gym.registry.get(env) if isinstance(env, str) else None
         is_users = spec is not None and not str(spec.entry_point).startswith("gymnasium.")
         self._spec = Parcel(spec) if is_users else None
+        creator = portable(registered_creator(env)) if isinstance(env, str) else None
+        if creator is not None:
+            self._creator = env, creator
         modules: set[str] = set()
-        for reference in (env, likelihood, self._spec, spec.entry_point if spec else None):
+        for reference in (env, likelihood, *others, creator, self._spec, spec.entry_point if spec else None):
             if isinstance(reference, Parcel):
                 modules |= reference.modules
             elif isinstance(reference, str) and ":" in reference:
@@ -78,6 +91,8 @@ class Shipment:
             unpack_modules(self._files)
         if self._spec is not None:
             gym.registry.setdefault(self._spec.content().id, self._spec.content())
+        if self._creator is not None:
+            known_creators[self._creator[0]] = self._creator[1].content()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Shipment":
         return self  # RLlib copies its config for every result
