@@ -71,6 +71,22 @@ def test_goals_pay_and_shaping_adds_at_most_its_weight():
     assert all(paid == pytest.approx(1.5) if scored else 0 <= paid < 0.5 for paid, scored in outcomes)
 
 
+def test_the_defender_ends_an_episode_by_taking_the_ball_but_not_by_being_first_to_it(monkeypatch):
+    monkeypatch.setattr("gdr_rllib.envs.football._ATTACKERS", ((0.0, 0.0), (0.0, 0.2), (0.0, -0.2)))
+    env, owners, terminated = Football(), [], False
+    env.reset(seed=0)
+    while not terminated and 1 not in owners:
+        observation, _, terminated, _, _ = env.step(ACTIONS.index("left"))
+        owners.append(int(observation[33:36].argmax()) - 1)
+    assert set(owners) == {-1, 1} and not terminated
+    monkeypatch.undo()
+    env.reset(seed=0)
+    while not terminated:
+        observation, _, terminated, _, _ = env.step(ACTIONS.index("idle"))
+    assert observation[33:36].tolist() == [0, 0, 1]
+    env.close()
+
+
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("preset", ["football", "football-paper"])
 def test_every_method_trains(preset, method, ray_running):

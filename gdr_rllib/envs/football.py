@@ -14,9 +14,9 @@ ACTIONS = (
     *("sliding", "dribble", "release_dribble"),
 )
 _STICKY_ACTIONS = (*ACTIONS[1:9], "sprint", "dribble")
-_EPISODE_STEPS = 400
 _ATTACKERS = ((0.6, 0.0), (0.7, 0.2), (0.7, -0.2))
 _BALL_START = (0.62, 0.0)
+_NOBODY = -1
 # Brings Table 2's 57 values near 1: directions are per-step moves of about 0.01, and the ball flies high.
 _SCALES = np.concatenate([np.ones(12), np.full(12, 100), [1, 1, 0.3], [30, 30, 1], np.full(3, 10), np.ones(24)])
 
@@ -42,7 +42,10 @@ class Football(gym.Env[np.ndarray, int]):
     to the closest approach so far, with the rest paid on scoring. `info["is_success"]` is a goal.
     """
 
-    def __init__(self, **task: Any) -> None:
+    switches_exactly = True
+
+    def __init__(self, *, max_episode_steps: int = 400, **task: Any) -> None:
+        self._episode_steps = max_episode_steps
         self._library = library = _engine_module()
         self.switch_task(**task)
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (57,), np.float32)
@@ -82,7 +85,7 @@ class Football(gym.Env[np.ndarray, int]):
         info = self._engine.get_info()
         if not info.is_in_play:
             info = self._advance()
-        self._progress, self._steps = 0.0, 0
+        self._progress, self._steps, self._last_owner = 0.0, 0, _NOBODY
         return self._observe(info), {}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
@@ -97,8 +100,12 @@ class Football(gym.Env[np.ndarray, int]):
         reward = info.left_goals - info.right_goals + self._shaping * (progress - self._progress)
         self._progress = progress
         out_of_play = info.game_mode != self._library.e_GameMode.e_GameMode_Normal
-        terminated = bool(scored or info.right_goals > 0 or out_of_play or info.ball_owned_team == 1)
-        return self._observe(info), reward, terminated, self._steps >= _EPISODE_STEPS, {"is_success": scored}
+        # As upstream: the first team to reach the ball takes it from nobody.
+        owner = info.ball_owned_team
+        changed_hands = _NOBODY not in (owner, self._last_owner) and owner != self._last_owner
+        self._last_owner = self._last_owner if owner == _NOBODY else owner
+        terminated = bool(scored or info.right_goals > 0 or out_of_play or changed_hands)
+        return self._observe(info), reward, terminated, self._steps >= self._episode_steps, {"is_success": scored}
 
     def close(self) -> None:
         if self._engine is not None:
@@ -115,7 +122,7 @@ class Football(gym.Env[np.ndarray, int]):
         """A new one each time, since the engine rescales its ball position in place."""
         scenario = self._library.ScenarioConfig.make()
         scenario.game_duration, scenario.offsides, scenario.deterministic, scenario.real_time = (
-            _EPISODE_STEPS,
+            self._episode_steps,
             False,
             False,
             False,
