@@ -5,7 +5,13 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.box2d import lunar_lander
+
+from gdr_rllib.errors import InputError
+
+try:
+    from gymnasium.envs.box2d import lunar_lander
+except gym.error.DependencyNotInstalled as error:
+    raise InputError("env: the lander needs Box2D; run `pip install box2d`") from error
 
 _LEFT_FOR_RIGHT = {1: 3, 3: 1}
 
@@ -31,6 +37,18 @@ class Lander(lunar_lander.LunarLander):
     ) -> None:
         if not isinstance(flipped, bool) or continuous != self.continuous:
             raise ValueError("flipped must be true or false, and continuous the same in every task")
+        # A copy is built anew from these, as Gymnasium's lander is.
+        gym.utils.EzPickle.__init__(
+            self,
+            render_mode=self.render_mode,
+            side_engine_power=side_engine_power,
+            flipped=flipped,
+            continuous=continuous,
+            gravity=gravity,
+            enable_wind=enable_wind,
+            wind_power=wind_power,
+            turbulence_power=turbulence_power,
+        )
         self._flipped = flipped
         self.gravity, self.enable_wind = float(gravity), enable_wind
         self.wind_power, self.turbulence_power = float(wind_power), float(turbulence_power)
@@ -48,3 +66,6 @@ class Lander(lunar_lander.LunarLander):
 
 def make(**arguments: Any) -> gym.Env[Any, Any]:
     return gym.wrappers.TimeLimit(Lander(**arguments), max_episode_steps=1000)
+
+
+make.switches_exactly = True  # type: ignore[attr-defined]
