@@ -1,21 +1,23 @@
 """Tries an experiment's environment before training, so that mistakes surface at once."""
 
 from collections import defaultdict
+from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gdr_rllib.beliefs.filter import checked_log_likelihood
 from gdr_rllib.config.schema import Experiment
+from gdr_rllib.envs.hidden_state import check_independence, check_no_running_statistics
 from gdr_rllib.envs.pool import TaskPool
 from gdr_rllib.envs.shipment import Shipment
+from gdr_rllib.envs.trial import SHORT_TRIAL, seeded, transitions
 from gdr_rllib.errors import InputError
-from gdr_rllib.seeding import Stream, random_stream
 from gdr_rllib.spaces import ContinuousActions, Spaces
-from gdr_rllib.user_code import find_function
+from gdr_rllib.user_code import check_not_importing, find_function
 
 # Every task gets a short trial. Only tasks of groups that still look alike get the long one.
-_SHORT_TRIAL, _LONG_TRIAL = 10, 500
+_LONG_TRIAL = 500
 
 
 class Inspection(NamedTuple):
@@ -33,21 +35,30 @@ def inspect_shipped(experiment: Experiment, shipment: Shipment) -> Inspection | 
 
 
 def inspect_environment(experiment: Experiment) -> Inspection:
-    pool = TaskPool(experiment)
-    try:
+    check_not_importing()
+    with seeded(), closing(TaskPool(experiment)) as pool:
         _check_algorithm(experiment, pool.spaces)
         model = experiment.task_model()
-        behaviours = [_behaviour(pool, task, _SHORT_TRIAL) for task in range(len(model.task_names))]
+        behaviours = [_behaviour(pool, task, SHORT_TRIAL) for task in range(len(model.task_names))]
         suspects = [group for alike in _alike_groups(model.task_weights, behaviours) for group in alike]
         for task in np.flatnonzero(model.task_weights[suspects].sum(0)).tolist():
             behaviours[task] = _behaviour(pool, task, _LONG_TRIAL)
-    finally:
         pool.close()
+        repeatable = True
+        if not pool.factory.is_built_in:  # those are tested, and a football engine is slow to start
+            repeatable = check_independence(pool)
+            check_no_running_statistics(pool, repeatable=repeatable)
     warnings = [
         f"groups {' and '.join(repr(model.group_names[group]) for group in alike)} behaved identically over "
         f"{_LONG_TRIAL} random steps, so a belief may be unable to tell them apart"
         for alike in _alike_groups(model.task_weights, behaviours)
     ]
+    if not repeatable:
+        warnings.append(
+            "the environment played differently from the same seed and actions, so runs will not repeat, and nothing "
+            "could check that its arguments have an effect or that its instances are independent; "
+            "draw its random numbers from self.np_random"
+        )
     unused = np.flatnonzero(model.task_weights.sum(0) == 0)
     warnings += [f"task {model.task_names[task]!r} is in no group, so it is never played" for task in unused]
     return Inspection(pool.spaces.state(), warnings)
@@ -65,31 +76,19 @@ def _check_algorithm(experiment: Experiment, spaces: Spaces) -> None:
 
 def _behaviour(pool: TaskPool, task: int, steps: int) -> int:
     """A fingerprint of what a task shows under actions and seeds that all tasks share."""
-    experiment, spaces = pool.experiment, pool.spaces
-    rng, size = random_stream(0, Stream.CHECKS), spaces.actions.size
-    actions = (
-        rng.integers(size, size=steps) if spaces.discrete else rng.uniform(-1, 1, (steps, size)).astype(np.float32)
-    )
+    experiment, instance = pool.experiment, pool.acquire(task)
     likelihood = find_function(experiment.likelihood, "likelihood") if experiment.likelihood else None
-    instance, seen, ended = pool.acquire(task), [], True
-    for step, action in enumerate(spaces.actions.decode(actions)):
-        with pool.blaming(task):
-            if ended:
-                following, _ = instance.env.reset(seed=step)
-                seen.append(spaces.observations.flatten(following).tobytes())
-            observation = following
-            following, reward, terminated, truncated, _ = instance.env.step(action)
-            ended = terminated or truncated
-            seen.append(np.append(spaces.observations.flatten(following), [float(reward), terminated]).tobytes())
-        if likelihood is not None:
-            try:
-                checked_log_likelihood(
-                    likelihood(observation, action, float(reward), following), len(experiment.groups)
-                )
-            except Exception as error:
-                raise InputError(f"likelihood: {type(error).__name__}: {error}") from error
+    with pool.blaming(task), seeded(instance.env):
+        played = list(transitions(instance.env, pool.spaces, steps=steps, episode_steps=instance.episode_steps))
     pool.release(instance)
-    return hash(tuple(seen))
+    if likelihood is not None:
+        try:
+            for step in played:
+                found = likelihood(step.observation, step.action, step.reward, step.following)
+                checked_log_likelihood(found, len(experiment.groups))
+        except Exception as error:
+            raise InputError(f"likelihood: {type(error).__name__}: {error}") from error
+    return hash(tuple(step.fingerprint for step in played))
 
 
 def _alike_groups(task_weights: np.ndarray, behaviours: list[int]) -> list[list[int]]:
