@@ -25,6 +25,7 @@ class Progress:
     train_seconds: float = 0.0
     learner_seconds: float = 0.0
     estimator_steps: int = 0
+    validation_steps: int = 0
     estimator: Estimator | None = None
     best: BestPolicy | None = None
     validations: list[dict[str, float]] = field(default_factory=list)
