@@ -4,11 +4,14 @@ import os
 import signal
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from gdr_rllib.cli.arguments import build_parser
 from gdr_rllib.errors import GdrError, GdrWarning, InputError
+from gdr_rllib.workflows.paths import local_path
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -19,6 +22,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     with warnings.catch_warnings():
         warnings.showwarning = _show_own_warnings
         try:
+            _check_paths(arguments)
             getattr(commands, arguments.command)(arguments)
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -31,6 +35,13 @@ def main(argv: Sequence[str] | None = None) -> None:
         except KeyboardInterrupt as interrupt:
             print(str(interrupt) or "Stopped.", file=sys.stderr)
             sys.exit(128 + getattr(interrupt, "signal_number", signal.SIGINT))
+
+
+def _check_paths(arguments: Namespace) -> None:
+    for name, given in vars(arguments).items():
+        for value in given if isinstance(given, list) else [given]:
+            if isinstance(value, Path) or name == "experiment":
+                local_path(value)
 
 
 def _show_own_warnings(message: Any, category: type[Warning], filename: str, *_: Any, **__: Any) -> None:

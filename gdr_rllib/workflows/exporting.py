@@ -10,12 +10,13 @@ from gdr_rllib.deploy.agent_state import AgentState
 from gdr_rllib.deploy.onnx_graph import agent_graph
 from gdr_rllib.errors import InputError
 from gdr_rllib.storage import AGENT, PARTIAL_SUFFIX, write_json
+from gdr_rllib.workflows.paths import local_path
 from gdr_rllib.workflows.run_folder import RunFolder
 
 
 def export(run: Path | str, out: Path | str) -> Path:
     """Write the run's best policy on its validation episodes, with its learned belief, into the new folder `out`."""
-    folder, out = RunFolder(run), Path(out).expanduser().resolve()
+    folder, out = RunFolder(run), local_path(out).resolve()
     experiment = folder.experiment_file().resolve()
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
         raise InputError(f"{out} exists and is not an empty folder; choose a new one")

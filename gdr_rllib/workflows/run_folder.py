@@ -19,6 +19,7 @@ from gdr_rllib.config.schema import Experiment
 from gdr_rllib.config.yaml_file import dump_yaml, parse_yaml, read_yaml
 from gdr_rllib.errors import DamagedFileError, GdrWarning, InputError
 from gdr_rllib.user_code import reference_name
+from gdr_rllib.workflows.paths import local_path
 
 _LOCK = ".lock"
 _KEPT_CHECKPOINTS = 2
@@ -58,7 +59,7 @@ def stored_form(experiment: Experiment) -> str:
 
 class RunFolder:
     def __init__(self, path: Path | str) -> None:
-        self.path = Path(path).expanduser()
+        self.path = local_path(path)
 
     def create(self, experiment: Experiment, code_folder: Path) -> None:
         versions = {"gdr_rllib": __version__, "python": platform.python_version()}

@@ -10,6 +10,7 @@ from gdr_rllib.config.loading import ExperimentFile, ExperimentSource
 from gdr_rllib.config.schema import Experiment
 from gdr_rllib.errors import InputError
 from gdr_rllib.workflows.interrupts import Interrupted, deferred_signals
+from gdr_rllib.workflows.paths import local_path
 from gdr_rllib.workflows.run_folder import RunFolder, check_is_new, sole_writer, stored_form
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ def train(
     on_result: OnResult | None = None,
 ) -> dict[str, Any]:
     """Train a preset, a YAML file or a dict into the new folder `out`, and return the run's summary."""
+    if not isinstance(experiment, Mapping):
+        local_path(experiment)
     file, folder = ExperimentFile.open(experiment), RunFolder(out)
     resolved = file.resolve(overrides)
     stored_form(resolved)  # fails now if the run could not be stored

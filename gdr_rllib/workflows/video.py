@@ -15,6 +15,7 @@ from gdr_rllib.errors import InputError
 from gdr_rllib.sampling.hlmdp import LatentEnvs
 from gdr_rllib.seeding import Stream, random_stream
 from gdr_rllib.workflows.evaluation import TrainedRun, check_play_arguments
+from gdr_rllib.workflows.paths import local_path
 
 _PANEL_WIDTH, _LEAST_HEIGHT, _MARGIN, _MOST_BARS = 288, 320, 16, 8
 _ONLY_ROW = np.array([0])
@@ -32,7 +33,7 @@ def record_video(
     switch_at: int | None = None,
 ) -> float:
     """Returns the episode's score."""
-    out = Path(out).expanduser()
+    out = local_path(out)
     check_play_arguments(belief, noise, [level], 1, seed, switch_at)
     if out.suffix not in (".mp4", ".gif") or out.exists():
         raise InputError(f"the video must be a new .mp4 or .gif file, not {out}")

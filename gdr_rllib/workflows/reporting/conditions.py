@@ -15,6 +15,7 @@ from gdr_rllib.config.schema import Experiment
 from gdr_rllib.errors import GdrWarning, InputError
 from gdr_rllib.robust.methods import MethodName
 from gdr_rllib.workflows.evaluation import DEFAULT_LEVELS, evaluate, stored_results
+from gdr_rllib.workflows.paths import local_path
 from gdr_rllib.workflows.run_folder import RunFolder
 
 NOISES = ("flicker", "stuck")
@@ -56,7 +57,7 @@ class Study:
 
 def find_runs(paths: Iterable[Path | str]) -> list[RunFolder]:
     found: dict[Path, RunFolder] = {}
-    for path in (Path(path).expanduser() for path in paths):
+    for path in map(local_path, paths):
         folders = sorted(record.parent for record in path.rglob("run.json"))
         if not folders:
             raise InputError(f"{path} holds no run")

@@ -13,6 +13,7 @@ from gdr_rllib.storage import write_text
 from gdr_rllib.workflows.csv_text import write_csv
 from gdr_rllib.workflows.evaluation import check_play_arguments
 from gdr_rllib.workflows.figures import picture
+from gdr_rllib.workflows.paths import local_path
 from gdr_rllib.workflows.reporting import charts, tables
 from gdr_rllib.workflows.reporting.conditions import NOISES, Study, find_runs, load_studies
 from gdr_rllib.workflows.reporting.statistics import Estimate
@@ -35,7 +36,7 @@ def report(
     on_evaluate: Callable[[Path], None] = lambda _: None,
 ) -> Path:
     """Write the page `out` from run folders, or folders that hold them. Returns the folder of its PNG and CSV files."""
-    out = Path(out).expanduser()
+    out = local_path(out)
     check_play_arguments(None, "flicker", [0], episodes, 0, None)
     if out.suffix != ".html" or out.is_dir():
         raise InputError(f"the report must be an .html file, not {out}")
