@@ -95,7 +95,7 @@ def build_parser() -> argparse.ArgumentParser:
     export.add_argument("run", type=Path, metavar="DIR")
     export.add_argument("--out", type=Path, required=True, metavar="FOLDER", help="a new or empty folder")
 
-    solve = command("solve", "solve a tabular model exactly, for GDR, DR, GR, R and nominal")
+    solve = command("solve", "solve a tabular model, for GDR, DR, GR, R and nominal")
     solve.add_argument("model", type=Path, metavar="MODEL.yaml")
     solve.add_argument("--xi", type=float, metavar="X", help="default: the file's xi, or 0.2")
     solve.add_argument("--json", action="store_true", help="print one JSON document and nothing else")

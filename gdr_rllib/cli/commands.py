@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from gdr_rllib.cli.progress import format_score, training_progress
-from gdr_rllib.cli.tables import print_evaluation, print_table
+from gdr_rllib.cli.progress import training_progress
+from gdr_rllib.cli.tables import print_evaluation, print_solutions, print_table
 from gdr_rllib.config.loading import parse_assignments
 from gdr_rllib.errors import InputError
+from gdr_rllib.workflows.wording import format_score, steps_taken
 
 _OPTION_KEYS = {
     "method": "method",
@@ -131,11 +132,7 @@ def solve(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps(solutions))
         return
-    rows = [
-        [name, f"{found['value']:.6g}", " ".join(f"{share:.3g}" for share in found["policy"])]
-        for name, found in solutions.items()
-    ]
-    print_table(str(arguments.model), ["formulation", "value", "first action's probabilities"], rows)
+    print_solutions(str(arguments.model), solutions)
 
 
 def _overrides(arguments: Namespace, *options: str) -> dict[str, Any]:
@@ -148,7 +145,7 @@ def _overrides(arguments: Namespace, *options: str) -> dict[str, Any]:
 
 def _print_summary(summary: dict[str, Any], run: Any) -> None:
     print(
-        f"Trained {summary['env_steps']:,} steps in {summary['train_seconds']:,.0f} s. Best validation score "
+        f"Trained in {summary['train_seconds']:,.0f} s, with {steps_taken(summary)}.\nBest validation score "
         f"{format_score(summary['best_validation_score'])}, at step {summary['best_env_steps']:,}. "
         f"The learned belief is right on {summary['estimator']['accuracy']:.1%} of held-out steps.\n"
         f"Next: gdr evaluate {run}"

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from gdr_rllib.workflows.training import OnResult
+from gdr_rllib.workflows.wording import format_score
 
 _SECONDS_BETWEEN_LINES = 20
 
@@ -45,14 +46,10 @@ def training_progress() -> Iterator[OnResult]:
         if result["done"]:
             if bar.tasks:
                 bar.stop()
-            console.print("Fitting the learned belief...")
+            console.print("Finishing...")
 
     try:
         yield show
     finally:
         if bar.tasks:
             bar.stop()
-
-
-def format_score(value: float) -> str:
-    return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3g}"

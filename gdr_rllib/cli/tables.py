@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from gdr_rllib.cli.progress import format_score
+from gdr_rllib.workflows.wording import format_score
 
 _MOST_GROUP_COLUMNS = 12
 
@@ -42,3 +42,17 @@ def print_evaluation(results: list[dict[str, Any]]) -> None:
     ]
     switch = f", group switched at step {first['switch_at']}" if first["switch_at"] else ""
     print_table(title + switch, ["belief", "noise", "mean", "s.e.", "worst", *groups, "accuracy", "calibration"], rows)
+
+
+def print_solutions(model: str, solutions: dict[str, dict[str, Any]]) -> None:
+    approximate = any(found["resolution"] for found in solutions.values())
+    rows = []
+    for name, found in solutions.items():
+        grid = [f"1/{found['resolution']}", f"{found['grid_error']:.2g}"] if found["resolution"] else ["exact", "0"]
+        policy = " ".join(f"{share + 0.0:.3g}" for share in found["policy"])
+        rows.append([name, f"{found['value'] + 0.0:.6g}", *(grid if approximate else []), policy])
+    print_table(
+        f"{model}: {'approximate, on a grid of beliefs' if approximate else 'exact'}",
+        ["formulation", "value", *(["grid", "estimated error"] if approximate else []), "first action's probabilities"],
+        rows,
+    )

@@ -10,6 +10,8 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from gdr_rllib.workflows.wording import format_score
+
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#777777")  # Okabe and Ito
 SCORE_LABELS = {"return": "return", "success": "success rate"}
 _MOST_GROUP_LINES = 7
@@ -89,7 +91,7 @@ def draw_heat_map(axes: Any, cells: dict[tuple[Any, Any], float], *, across: str
     for (column, row), score in cells.items():
         colour = "black" if image.norm(score) > 0.6 else "white"
         axes.text(
-            columns.index(column), rows.index(row), f"{score:.4g}", ha="center", va="center", color=colour, fontsize=9
+            columns.index(column), rows.index(row), format_score(score), ha="center", va="center", color=colour, fontsize=9
         )
     axes.set_xticks(range(len(columns)), map(label, columns))
     axes.set_yticks(range(len(rows)), map(label, rows))

@@ -7,6 +7,7 @@ from typing import Any
 
 from ray.rllib.core import DEFAULT_MODULE_ID
 from tensorboardX import SummaryWriter
+from tensorboardX.proto.summary_pb2 import Summary
 
 from gdr_rllib.algorithms.algorithm import GDRAlgorithm
 from gdr_rllib.errors import TrainingError
@@ -84,6 +85,7 @@ class Run:
             "learner_seconds": progress.learner_seconds,
             "checkpoint_seconds": self._checkpoint_seconds,
             "estimator_steps": progress.estimator_steps,
+            "validation_steps": progress.validation_steps,
             "xi": algorithm.xi,
             "precision": algorithm.on_learner(
                 lambda learner: str(learner.trainer.product_dtype).removeprefix("torch.")
@@ -110,8 +112,9 @@ class Run:
             **{f"{'loss' if name.endswith('loss') else 'learner'}/{name}": value for name, value in learner.items()},
         }
         scalars = {name: value for name, value in scalars.items() if value is not None and not math.isnan(value)}
-        for name, value in scalars.items():
-            self._board.add_scalar(name, value, progress.env_steps)
+        # `add_scalar` would turn the groups "a b" and "a,b" into one tag.
+        values = [Summary.Value(tag=name, simple_value=value) for name, value in scalars.items()]
+        self._board.file_writer.add_summary(Summary(value=values), progress.env_steps)
 
         since_last = progress.env_steps - (self.history[-1]["env_steps"] if self.history else 0)
         if "validation_score" in own or since_last * _MOST_HISTORY_ROWS >= self.algorithm.experiment.steps:

@@ -16,6 +16,7 @@ from gdr_rllib.sampling.hlmdp import LatentEnvs
 from gdr_rllib.seeding import Stream, random_stream
 from gdr_rllib.workflows.evaluation import TrainedRun, check_play_arguments
 from gdr_rllib.workflows.paths import local_path
+from gdr_rllib.workflows.wording import format_score
 
 _PANEL_WIDTH, _LEAST_HEIGHT, _MARGIN, _MOST_BARS = 288, 320, 16, 8
 _ONLY_ROW = np.array([0])
@@ -97,7 +98,7 @@ def _draw_belief(
     height: int,
 ) -> None:
     belief, truth, full = envs.beliefs.values[0], int(envs.groups[0]), _PANEL_WIDTH - 2 * _MARGIN
-    draw.text((left, _MARGIN), f"{title}\nstep {envs.lengths[0]}, return {envs.returns[0]:,.1f}", "black", font)
+    draw.text((left, _MARGIN), f"{title}\nstep {envs.lengths[0]}, return {format_score(envs.returns[0])}", "black", font)
     shown = sorted({truth, *np.argsort(-belief)[:_MOST_BARS].tolist()})
     spacing = min(52, (height - 80) // len(shown))
     for place, group in enumerate(shown):

@@ -17,6 +17,7 @@ from gdr_rllib.workflows.paths import local_path
 from gdr_rllib.workflows.reporting import charts, tables
 from gdr_rllib.workflows.reporting.conditions import NOISES, Study, find_runs, load_studies
 from gdr_rllib.workflows.reporting.statistics import Estimate
+from gdr_rllib.workflows.wording import format_score, steps_taken
 
 _MARK = '<meta name="generator" content="gdr_rllib'
 _CHARTS = {
@@ -50,7 +51,8 @@ def report(
         _section(study, assets, f"{number}-" if len(studies) > 1 else "") for number, study in enumerate(studies, 1)
     ]
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
-    templates.filters["number"], templates.tests["estimate"] = _number, lambda cell: isinstance(cell, Estimate)
+    templates.filters |= {"number": format_score, "steps_taken": steps_taken}
+    templates.tests["estimate"] = lambda cell: isinstance(cell, Estimate)
     page = templates.get_template("page.html").render(
         sections=sections, episodes=episodes, version=__version__, assets=assets.name
     )
@@ -79,8 +81,3 @@ def _section(study: Study, assets: Path, prefix: str) -> dict[str, Any]:
     ]
     write_csv(assets / f"{prefix}runs.csv", ["condition", "seed", "noise", "level", *columns], by_run)
     return {"study": study, "figures": figures, "tables": shown}
-
-
-def _number(value: Any) -> str:
-    value = float(value)
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.1f}" if abs(value) >= 10 else f"{value:.2f}"

@@ -1,0 +1,17 @@
+"""How scores and step counts are written, wherever people read them."""
+
+from typing import Any
+
+
+def format_score(value: float) -> str:
+    """At least three significant digits, whatever the reward's unit."""
+    value = float(value) + 0.0  # no negative zero
+    return f"{value:,.1f}" if 10 <= abs(value) < 1e7 else f"{value:.4g}" if abs(value) >= 10 else f"{value:.3g}"
+
+
+def steps_taken(summary: dict[str, Any]) -> str:
+    """Every environment step that a run cost."""
+    validation = f"{summary['validation_steps']:,}" if "validation_steps" in summary else "uncounted"
+    return (
+        f"{summary['env_steps']:,} training, {summary['estimator_steps']:,} estimator and {validation} validation steps"
+    )
