@@ -34,7 +34,7 @@ class Format(NamedTuple):
 CHECKPOINT = Format("gdr checkpoint", 1)
 AGENT = Format("gdr agent", 1)
 RUN = Format("gdr run", 1)
-EVALUATION = Format("gdr evaluation", 1)
+EVALUATION = Format("gdr evaluation", 2)
 SEARCH = Format("gdr search", 1)
 
 

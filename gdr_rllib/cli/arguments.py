@@ -53,7 +53,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_belief_options(evaluate, "default: simulated, and learned beside it")
     evaluate.add_argument("--levels", type=float, nargs="+", metavar="L", help="noise levels (default: 0 0.2 ... 1)")
     evaluate.add_argument("--episodes", type=whole, default=100, metavar="N", help="per level (default: 100)")
-    evaluate.add_argument("--plot", type=Path, metavar="FILE", help="default: robustness.png in each run folder")
+    evaluate.add_argument("--plot", type=Path, metavar="FILE", help="default: a new picture in each run folder")
     evaluate.add_argument("--json", action="store_true", help="print one JSON document and nothing else")
 
     video = command("video", "film one episode with the belief drawn beside it")
@@ -87,9 +87,7 @@ def build_parser() -> argparse.ArgumentParser:
     report = command("report", "write one HTML page, with PNG and CSV files, from any runs")
     report.add_argument("runs", type=Path, nargs="+", metavar="DIR", help="run folders, or folders that hold them")
     report.add_argument("--out", type=Path, required=True, metavar="FILE.html")
-    report.add_argument(
-        "--episodes", type=whole, default=100, metavar="N", help="for runs not yet evaluated (default: 100)"
-    )
+    report.add_argument("--episodes", type=whole, default=100, metavar="N", help="per noise level (default: 100)")
 
     export = command("export", "write a run's best policy and learned belief as a deployable agent")
     export.add_argument("run", type=Path, metavar="DIR")

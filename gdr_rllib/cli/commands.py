@@ -13,6 +13,7 @@ from gdr_rllib.cli.progress import training_progress
 from gdr_rllib.cli.tables import print_evaluation, print_solutions, print_table
 from gdr_rllib.config.loading import parse_assignments
 from gdr_rllib.errors import InputError
+from gdr_rllib.workflows.paths import local_path
 from gdr_rllib.workflows.wording import format_score, steps_taken
 
 _OPTION_KEYS = {
@@ -49,12 +50,14 @@ def resume(arguments: Namespace) -> None:
 
 def evaluate(arguments: Namespace) -> None:
     from gdr_rllib.workflows.evaluation import DEFAULT_LEVELS, evaluate
+    from gdr_rllib.workflows.figures import add_robustness, draw_robustness
     from gdr_rllib.workflows.run_folder import RunFolder
 
     for run in arguments.runs:
         RunFolder(run).experiment_file()  # a mistyped last folder should not wait for the others
-    if arguments.plot and not (arguments.plot.suffix in (".png", ".svg", ".pdf") and arguments.plot.parent.is_dir()):
-        raise InputError(f"--plot must name a .png, .svg or .pdf file in a folder that exists, not {arguments.plot}")
+    plot = arguments.plot and local_path(arguments.plot)
+    if plot and not (plot.suffix in (".png", ".svg", ".pdf") and plot.parent.is_dir()):
+        raise InputError(f"--plot must name a .png, .svg or .pdf file in a folder that exists, not {plot}")
     options = {name: getattr(arguments, name) for name in ("belief", "noise", "episodes", "seed", "switch_at")}
     everything = []
     for run in arguments.runs:
@@ -63,11 +66,12 @@ def evaluate(arguments: Namespace) -> None:
         everything += results
         if not arguments.json:
             print_evaluation(results)
-        if not arguments.plot and len(results) > 1:
+        if not plot and len(results) > 1:
             with suppress(OSError):  # someone else's folder; `evaluate` has said so
-                _draw(results, run / "robustness.png")
-    if arguments.plot:
-        _draw(everything, arguments.plot)
+                _say(f"Saved the curve as {add_robustness(results, local_path(run))}")
+    if plot:
+        draw_robustness(everything, plot)
+        _say(f"Saved the curve as {plot}")
     if arguments.json:
         print(json.dumps({"results": everything}))
 
@@ -150,13 +154,6 @@ def _print_summary(summary: dict[str, Any], run: Any) -> None:
         f"The learned belief is right on {summary['estimator']['accuracy']:.1%} of held-out steps.\n"
         f"Next: gdr evaluate {run}"
     )
-
-
-def _draw(results: list[dict[str, Any]], path: Any) -> None:
-    from gdr_rllib.workflows.figures import draw_robustness
-
-    draw_robustness(results, path)
-    _say(f"Saved the curve as {path}")
 
 
 def _say(message: str) -> None:

@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from gdr_rllib.workflows.wording import format_score
+from gdr_rllib.workflows.wording import format_score, run_name
 
 _MOST_GROUP_COLUMNS = 12
 
@@ -26,7 +26,7 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]
 def print_evaluation(results: list[dict[str, Any]]) -> None:
     first = results[0]
     groups = list(first["group_returns"]) if len(first["group_returns"]) <= _MOST_GROUP_COLUMNS else []
-    title = f"{first['run']}: {first['method']}, {first['score']} over {first['episodes']} episodes a row"
+    title = f"{run_name(first)}: {first['method']}, {first['score']} over {first['episodes']} episodes a row"
     rows = [
         [
             result["belief"] + (" (with reward)" if result["uses_reward"] else ""),

@@ -1,8 +1,6 @@
 """`gdr evaluate`: how a run's score holds up as its belief gets worse. Needs neither Ray nor torch."""
 
-import json
 import math
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
@@ -12,19 +10,17 @@ from threadpoolctl import threadpool_limits
 
 from gdr_rllib.beliefs.estimator import BeliefQuality
 from gdr_rllib.beliefs.sources import NEEDS_ESTIMATOR, TAKES_NOISE, BeliefKind, BeliefSource, NoiseKind
-from gdr_rllib.deploy.agent_state import AgentState
 from gdr_rllib.envs.pool import TaskPool
-from gdr_rllib.errors import GdrWarning, InputError
+from gdr_rllib.errors import InputError
 from gdr_rllib.sampling.episodes import Play, PlayedEpisode, play_episodes, side_by_side
 from gdr_rllib.seeding import Stream
-from gdr_rllib.storage import EVALUATION, read_versioned_json, write_json
 from gdr_rllib.user_code import search_folder
+from gdr_rllib.workflows.evaluation_log import keep_result, stored_results
 from gdr_rllib.workflows.run_folder import RunFolder
 
 DEFAULT_LEVELS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 MOST_EPISODES = 100_000
 _ERROR_CURVE_STEPS = 100
-_RESULT_KEY = ("belief", "noise", "level", "switch_at")
 
 
 def evaluate(
@@ -37,7 +33,7 @@ def evaluate(
     seed: int = 0,
     switch_at: int | None = None,
 ) -> list[dict[str, Any]]:
-    """One result per belief and noise level, also kept in the run's `evaluation.json`.
+    """One result per belief and noise level, also added to the run's `evaluation.json`.
 
     With no `belief`, the simulated belief at each level and then the learned one. Episodes are
     shared equally among the groups, and come from streams that training and validation never use.
@@ -48,11 +44,14 @@ def evaluate(
     sources = [
         BeliefSource(kind, noise, level) for kind in kinds for level in (levels if kind in TAKES_NOISE else [0.0])
     ]
+    results = []
     try:
-        results = [trained.result(source, episodes=episodes, seed=seed, switch_at=switch_at) for source in sources]
+        stored_results(trained.folder)  # fails now if they could not be added to
+        for source in sources:
+            results.append(trained.result(source, episodes=episodes, seed=seed, switch_at=switch_at))
+            keep_result(trained.folder, results[-1])
     finally:
         trained.pool.close()
-    _keep(trained.folder, results)
     return results
 
 
@@ -80,7 +79,9 @@ class TrainedRun:
         self.folder = RunFolder(run)
         file = self.folder.experiment_file()
         self.experiment = file.resolve()
-        self.agent = AgentState.load(self.folder.path)
+        self.finished = self.folder.finished_summary() is not None
+        self.agent, self.agent_hash = self.folder.load_agent()
+        self.folder.warn_if_unfinished()
         search_folder(file.folder)
         try:
             self.pool = TaskPool(self.experiment, **env_arguments)
@@ -113,6 +114,8 @@ class TrainedRun:
         )
         return {
             "run": str(self.folder.path),
+            "agent": self.agent_hash,
+            "finished": self.finished,
             "method": self.experiment.method,
             "belief": source.kind,
             "noise": source.noise if source.kind in TAKES_NOISE else None,
@@ -144,22 +147,3 @@ def _error_by_step(played: list[PlayedEpisode]) -> list[float]:
         held = np.minimum(steps, len(episode.beliefs) - 1)
         total += 1 - episode.beliefs[held, episode.true_groups[held]]
     return list(np.round(total / len(played), 4).tolist())
-
-
-def stored_results(folder: RunFolder) -> list[dict[str, Any]]:
-    """The latest result of each kind for the run's present policy."""
-    path = folder.path / "evaluation.json"
-    results = read_versioned_json(path, EVALUATION)["results"] if path.exists() else []
-    current = folder.summary().get("best_env_steps")
-    return [result | {"run": str(folder.path)} for result in results if result["policy_env_steps"] == current]
-
-
-def _keep(folder: RunFolder, results: list[dict[str, Any]]) -> None:
-    latest = {json.dumps([result[name] for name in _RESULT_KEY]): result for result in stored_results(folder) + results}
-    kept = [{name: value for name, value in result.items() if name != "run"} for result in latest.values()]
-    try:
-        write_json(
-            folder.path / "evaluation.json", {"format": EVALUATION.name, "version": EVALUATION.version, "results": kept}
-        )
-    except OSError as error:
-        warnings.warn(f"the results are not kept in {folder.path}: {error.strerror}", GdrWarning, stacklevel=3)

@@ -20,9 +20,11 @@ def export(run: Path | str, out: Path | str) -> Path:
     experiment = folder.experiment_file().resolve()
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
         raise InputError(f"{out} exists and is not an empty folder; choose a new one")
-    agent = AgentState.load(folder.path)
-    if agent.estimator is None:
-        raise InputError(f"{folder.path} has no learned belief yet; finish it with `gdr resume {folder.path}`")
+    finished = folder.finished_summary()
+    agent = finished and AgentState.load(folder.path)
+    if not agent or agent.estimator is None:
+        raise InputError(f"{folder.path} is unfinished; finish it with `gdr resume {folder.path}`")
+    folder.warn_if_unfinished()
     tracker = BeliefTracker(batch=1, groups=len(agent.groups), floor=agent.estimator.floor)
     description = {
         "format": AGENT.name,

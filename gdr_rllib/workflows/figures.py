@@ -1,5 +1,7 @@
 """What all pictures share, and the robustness curve that `gdr evaluate` draws."""
 
+import itertools
+import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +12,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from gdr_rllib.workflows.wording import format_score
+from gdr_rllib.workflows.wording import format_score, run_name
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#777777")  # Okabe and Ito
 SCORE_LABELS = {"return": "return", "success": "success rate"}
@@ -39,11 +41,11 @@ def picture(path: Path, *, width: float = 7.5, height: float = 4.2) -> Iterator[
 
 def draw_robustness(results: list[dict[str, Any]], path: Path) -> None:
     """Score against noise level: one line per run, with its groups when there is only one run."""
-    runs = list(dict.fromkeys(result["run"] for result in results))
+    runs = list(dict.fromkeys(map(run_name, results)))
     with picture(path) as figure:
         axes = figure.subplots()
         for index, run in enumerate(runs):
-            own, colour = [result for result in results if result["run"] == run], COLOURS[index % len(COLOURS)]
+            own, colour = [result for result in results if run_name(result) == run], COLOURS[index % len(COLOURS)]
             prefix = f"{run}: " if len(runs) > 1 else ""
             curve = sorted((result for result in own if result["noise"]), key=lambda result: result["level"])
             levels = [result["level"] for result in curve]
@@ -69,8 +71,28 @@ def draw_robustness(results: list[dict[str, Any]], path: Path) -> None:
                 )
         noise = next((result["noise"] for result in results if result["noise"]), "belief")
         axes.set(xlabel=f"{noise} noise level (0 is clean)", ylabel=f"mean {SCORE_LABELS[results[0]['score']]}")
-        axes.set_title(f"{runs[0] if len(runs) == 1 else 'Runs'} (bars: 2 standard errors over episodes)", fontsize=10)
+        first = results[0]
+        switch = f", group switched at step {first['switch_at']}" if first["switch_at"] else ""
+        played = f"{first['episodes']} episodes from seed {first['seed']}{switch} (bars: 2 standard errors)"
+        axes.set_title(f"{runs[0] if len(runs) == 1 else 'Runs'}\n{played}", fontsize=10)
         axes.legend(fontsize=9)
+
+
+def add_robustness(results: list[dict[str, Any]], folder: Path) -> Path:
+    """Draws `robustness.png`, or `robustness-2.png` and so on where that holds another picture."""
+    with tempfile.NamedTemporaryFile(suffix=".png") as drawn:
+        draw_robustness(results, Path(drawn.name))
+        content = drawn.read()
+    path, numbers = folder / "robustness.png", itertools.count(2)
+    while True:
+        try:
+            with path.open("xb") as file:
+                file.write(content)
+            return path
+        except FileExistsError:
+            if path.read_bytes() == content:
+                return path
+        path = folder / f"robustness-{next(numbers)}.png"
 
 
 def draw_heat_map(axes: Any, cells: dict[tuple[Any, Any], float], *, across: str, down: str) -> None:
@@ -91,7 +113,13 @@ def draw_heat_map(axes: Any, cells: dict[tuple[Any, Any], float], *, across: str
     for (column, row), score in cells.items():
         colour = "black" if image.norm(score) > 0.6 else "white"
         axes.text(
-            columns.index(column), rows.index(row), format_score(score), ha="center", va="center", color=colour, fontsize=9
+            columns.index(column),
+            rows.index(row),
+            format_score(score),
+            ha="center",
+            va="center",
+            color=colour,
+            fontsize=9,
         )
     axes.set_xticks(range(len(columns)), map(label, columns))
     axes.set_yticks(range(len(rows)), map(label, rows))

@@ -11,7 +11,6 @@ from tensorboardX.proto.summary_pb2 import Summary
 
 from gdr_rllib.algorithms.algorithm import GDRAlgorithm
 from gdr_rllib.errors import TrainingError
-from gdr_rllib.storage import write_json
 from gdr_rllib.workflows.run_folder import RunFolder
 
 # Saves are spaced at least this many times their own length apart, which bounds their cost at 2%.
@@ -74,11 +73,11 @@ class Run:
     def _write_results(self, *, final: bool) -> None:
         algorithm, progress = self.algorithm, self.algorithm.progress
         agent = algorithm.agent_state(with_estimator=final)
-        agent.save(self.folder.path)
         self.folder.write_history(self.history)
         estimator = agent.estimator
         summary = {
             "finished": final,
+            "steps": algorithm.experiment.steps,
             "env_steps": progress.env_steps,
             "updates": progress.updates,
             "train_seconds": progress.train_seconds,
@@ -94,7 +93,7 @@ class Run:
             "best_validation_score": progress.best and progress.best.score,
             "estimator": estimator and {"uses_reward": estimator.uses_reward, **vars(estimator.held_out)},
         }
-        write_json(self.folder.path / "summary.json", summary)
+        self.folder.write_results(agent, summary)
 
     def _log(self, result: dict[str, Any]) -> None:
         episodes, own, learner = result["env_runners"], result["gdr"], dict(result["learners"][DEFAULT_MODULE_ID])

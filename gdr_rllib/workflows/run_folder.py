@@ -2,6 +2,7 @@
 
 import csv
 import fcntl
+import hashlib
 import io
 import json
 import platform
@@ -17,11 +18,13 @@ from gdr_rllib import __version__, storage
 from gdr_rllib.config.loading import ExperimentFile
 from gdr_rllib.config.schema import Experiment
 from gdr_rllib.config.yaml_file import dump_yaml, parse_yaml, read_yaml
+from gdr_rllib.deploy.agent_state import AGENT_FILE, AgentState
 from gdr_rllib.errors import DamagedFileError, GdrWarning, InputError
 from gdr_rllib.user_code import reference_name
 from gdr_rllib.workflows.paths import local_path
 
 _LOCK = ".lock"
+EVALUATION_FILE = "evaluation.json"
 _KEPT_CHECKPOINTS = 2
 _RECORDED_PACKAGES = ("ray", "torch", "numpy", "gymnasium", "mujoco", "box2d")
 HISTORY_COLUMNS = ("env_steps", "train_seconds", "return", "score", "belief_error", "value_drop", "validation_score")
@@ -126,11 +129,61 @@ class RunFolder:
         """What a kill in the middle of a save left behind."""
         for pattern in (f"*{storage.PARTIAL_SUFFIX}", f"checkpoints/*{storage.PARTIAL_SUFFIX}", "checkpoints/.tmp*"):
             for path in self.path.glob(pattern):
-                path.unlink()
+                if not path.name.startswith(EVALUATION_FILE):  # an evaluation may be writing it now
+                    path.unlink()
 
     def summary(self) -> dict[str, Any]:
         path = self.path / "summary.json"
         return dict(json.loads(path.read_bytes())) if path.exists() else {}
+
+    def finished_summary(self) -> dict[str, Any] | None:
+        """The summary from when the run last finished. It describes the run's agent until an extension finishes."""
+        summary = self.summary()
+        return summary if summary.get("finished") else summary.get("last_finished")
+
+    def warn_if_unfinished(self) -> None:
+        """Says which agent is used in place of the one that the run is to end with."""
+        summary, finished = self.summary(), self.finished_summary()
+        if summary.get("finished"):
+            return
+        if finished:
+            state = (
+                f"has an unfinished extension: using the agent that it finished with at step {finished['env_steps']:,}"
+            )
+        else:
+            state = f"is unfinished: using its best agent up to step {summary.get('env_steps', 0):,}"
+        warnings.warn(f"{self.path} {state}", GdrWarning, stacklevel=3)
+
+    def write_results(self, agent: AgentState, summary: dict[str, Any]) -> None:
+        """Only a finished agent goes to the top of the folder, and only another replaces it."""
+        if summary["finished"]:
+            agent.save(self.path)
+            storage.write_json(self.path / "summary.json", summary)
+            (self.path / "checkpoints" / AGENT_FILE).unlink(missing_ok=True)
+        else:
+            agent.save(self.path / "checkpoints")
+            self.write_unfinished_summary(summary)
+
+    def write_unfinished_summary(self, summary: dict[str, Any]) -> None:
+        ending = {"finished": False, "last_finished": self.finished_summary()}
+        storage.write_json(self.path / "summary.json", summary | ending)
+
+    def agent_folder(self) -> Path:
+        """Where the finished agent is, or else the best so far, which release 0.1 kept at the top too."""
+        so_far = self.path / "checkpoints"
+        return so_far if self.finished_summary() is None and (so_far / AGENT_FILE).exists() else self.path
+
+    def agent_hash(self) -> str | None:
+        path = self.agent_folder() / AGENT_FILE
+        return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else None
+
+    def load_agent(self) -> tuple[AgentState, str | None]:
+        """With the hash of that very file, though training may replace it at any moment."""
+        while True:
+            before = self.agent_hash()
+            agent = AgentState.load(self.agent_folder())
+            if self.agent_hash() == before:
+                return agent, before
 
     def write_history(self, rows: list[dict[str, float]]) -> None:
         text = io.StringIO()

@@ -64,6 +64,8 @@ def resume(
         if summary.get("finished") and summary["env_steps"] >= resolved.steps:
             return summary
         opened = open_run(start_for(resolved, file, address, cleanup), folder, cleanup, code_folder=None)
+        if summary.get("finished"):  # first, so that no kill leaves the new total looking reached
+            folder.write_unfinished_summary(summary)
         folder.write_experiment(resolved)
         return _run_to_end(opened, on_result)
 

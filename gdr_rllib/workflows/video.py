@@ -51,10 +51,11 @@ def record_video(
     envs.begin(0, random_stream(seed, Stream.TEST_EPISODES), group=None if group is None else names.index(group))
     rate = envs.instances[0].env.metadata.get("render_fps") or 30
     timing = {"fps": rate} if out.suffix == ".mp4" else {"duration": 1000 / rate, "loop": 0}
+    title = f"{belief} belief" + ("" if trained.finished else ", unfinished run")
     out.parent.mkdir(parents=True, exist_ok=True)
     try:
         with imageio.get_writer(out, **timing) as writer:
-            for frame in _frames(envs, trained, f"{belief} belief", switch_at):
+            for frame in _frames(envs, trained, title, switch_at):
                 writer.append_data(frame)
         return envs.score(0)
     except BaseException:
@@ -98,7 +99,9 @@ def _draw_belief(
     height: int,
 ) -> None:
     belief, truth, full = envs.beliefs.values[0], int(envs.groups[0]), _PANEL_WIDTH - 2 * _MARGIN
-    draw.text((left, _MARGIN), f"{title}\nstep {envs.lengths[0]}, return {format_score(envs.returns[0])}", "black", font)
+    draw.text(
+        (left, _MARGIN), f"{title}\nstep {envs.lengths[0]}, return {format_score(envs.returns[0])}", "black", font
+    )
     shown = sorted({truth, *np.argsort(-belief)[:_MOST_BARS].tolist()})
     spacing = min(52, (height - 80) // len(shown))
     for place, group in enumerate(shown):

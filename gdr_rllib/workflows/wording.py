@@ -1,4 +1,4 @@
-"""How scores and step counts are written, wherever people read them."""
+"""How scores, runs and step counts are written, wherever people read them."""
 
 from typing import Any
 
@@ -7,6 +7,11 @@ def format_score(value: float) -> str:
     """At least three significant digits, whatever the reward's unit."""
     value = float(value) + 0.0  # no negative zero
     return f"{value:,.1f}" if 10 <= abs(value) < 1e7 else f"{value:.4g}" if abs(value) >= 10 else f"{value:.3g}"
+
+
+def run_name(result: dict[str, Any]) -> str:
+    """Of the run that an evaluation's result came from."""
+    return f"{result['run']}{'' if result['finished'] else ' (unfinished)'}"
 
 
 def steps_taken(summary: dict[str, Any]) -> str:

@@ -26,7 +26,7 @@ def learning_curves(figure: Figure, study: Study) -> Numbers:
     for axes, column in zip(figure.subplots(1, 2, sharey=True), ("score", "validation_score"), strict=True):
         for index, condition in enumerate(study.conditions):
             series = [
-                np.array([(row["env_steps"], row[column]) for row in run.folder.history() if column in row])
+                np.array([(row["env_steps"], row[column]) for row in run.history() if column in row])
                 for run in condition.runs
             ]
             if all(map(len, series)):

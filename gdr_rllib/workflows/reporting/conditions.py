@@ -14,7 +14,8 @@ import numpy as np
 from gdr_rllib.config.schema import Experiment
 from gdr_rllib.errors import GdrWarning, InputError
 from gdr_rllib.robust.methods import MethodName
-from gdr_rllib.workflows.evaluation import DEFAULT_LEVELS, evaluate, stored_results
+from gdr_rllib.workflows.evaluation import DEFAULT_LEVELS, evaluate
+from gdr_rllib.workflows.evaluation_log import stored_results
 from gdr_rllib.workflows.paths import local_path
 from gdr_rllib.workflows.run_folder import RunFolder
 
@@ -28,6 +29,11 @@ class EvaluatedRun:
     folder: RunFolder
     experiment: Experiment
     results: dict[tuple[str, float], dict[str, Any]]  # by (noise, level); the learned belief is ("learned", 0)
+    summary: dict[str, Any]  # from when it finished
+
+    def history(self) -> list[dict[str, float]]:
+        """Without the steps of an unfinished extension."""
+        return [row for row in self.folder.history() if row["env_steps"] <= self.summary["env_steps"]]
 
 
 @dataclass(frozen=True)
@@ -62,7 +68,7 @@ def find_runs(paths: Iterable[Path | str]) -> list[RunFolder]:
         if not folders:
             raise InputError(f"{path} holds no run")
         for folder in map(RunFolder, folders):
-            if folder.summary().get("finished"):
+            if folder.finished_summary():
                 found.setdefault(folder.path.resolve(), folder)
             else:
                 warnings.warn(f"{folder.path} is unfinished, and is left out", GdrWarning, stacklevel=2)
@@ -74,7 +80,8 @@ def find_runs(paths: Iterable[Path | str]) -> list[RunFolder]:
 def load_studies(folders: list[RunFolder], *, episodes: int, on_evaluate: Callable[[Path], None]) -> list[Study]:
     sorted_runs: dict[str, dict[str, dict[int, EvaluatedRun]]] = defaultdict(lambda: defaultdict(dict))
     for folder in folders:
-        experiment = folder.experiment_file().resolve()
+        summary = folder.finished_summary() or {}
+        experiment = _as_finished(folder, summary)
         document = experiment.document()
         seeds = sorted_runs[repr([document[key] for key in _STUDY_KEYS])][json.dumps(_settings(document))]
         if experiment.seed in seeds:
@@ -83,9 +90,15 @@ def load_studies(folders: list[RunFolder], *, episodes: int, on_evaluate: Callab
             warnings.warn(message, GdrWarning, stacklevel=2)
         else:
             seeds[experiment.seed] = EvaluatedRun(
-                folder, experiment, _results(folder, experiment, episodes, on_evaluate)
+                folder, experiment, _results(folder, experiment, episodes, on_evaluate), summary
             )
     return [_study(conditions) for conditions in sorted_runs.values()]
+
+
+def _as_finished(folder: RunFolder, summary: dict[str, Any]) -> Experiment:
+    """The experiment that made the run's agent. An extension has already raised `steps` in the file."""
+    file = folder.experiment_file()
+    return file.resolve({"steps": summary.get("steps") or min(summary["env_steps"], file.resolve().steps)})
 
 
 def _settings(document: dict[str, Any]) -> dict[str, Any]:
@@ -99,12 +112,15 @@ def _settings(document: dict[str, Any]) -> dict[str, Any]:
 def _results(
     folder: RunFolder, experiment: Experiment, episodes: int, on_evaluate: Callable[[Path], None]
 ) -> dict[Any, Any]:
-    """Stored results count only if they come from the very episodes that every other run plays."""
+    """Stored results count only if this very agent played the very episodes that every other run plays."""
+    agent = folder.agent_hash()
     played = math.ceil(episodes / len(experiment.groups)) * len(experiment.groups)
     usable = [
         result
         for result in stored_results(folder)
         if (result["episodes"], result["seed"], result["switch_at"]) == (played, 0, None)
+        and agent is not None
+        and result["agent"] == agent
         and result["belief"] in ("simulated", "learned")
     ]
     known = {(result["noise"] or "learned", result["level"]) for result in usable}
@@ -119,6 +135,8 @@ def _results(
         )
     if ("learned", 0) not in known:
         usable += evaluate(folder.path, belief="learned", episodes=episodes)
+    if any(result["agent"] != agent for result in usable):
+        raise InputError(f"{folder.path} got a new agent while it was being evaluated; ask for the report again")
     return {(result["noise"] or "learned", result["level"]): result for result in usable}
 
 
