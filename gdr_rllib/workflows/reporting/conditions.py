@@ -17,6 +17,7 @@ from gdr_rllib.robust.methods import MethodName
 from gdr_rllib.workflows.evaluation import DEFAULT_LEVELS, evaluate
 from gdr_rllib.workflows.evaluation_log import stored_results
 from gdr_rllib.workflows.paths import local_path
+from gdr_rllib.workflows.reporting.names import condition_label, study_titles
 from gdr_rllib.workflows.run_folder import RunFolder
 
 NOISES = ("flicker", "stuck")
@@ -79,11 +80,14 @@ def find_runs(paths: Iterable[Path | str]) -> list[RunFolder]:
 
 def load_studies(folders: list[RunFolder], *, episodes: int, on_evaluate: Callable[[Path], None]) -> list[Study]:
     sorted_runs: dict[str, dict[str, dict[int, EvaluatedRun]]] = defaultdict(lambda: defaultdict(dict))
+    environments = {}
     for folder in folders:
         summary = folder.finished_summary() or {}
         experiment = _as_finished(folder, summary)
         document = experiment.document()
-        seeds = sorted_runs[repr([document[key] for key in _STUDY_KEYS])][json.dumps(_settings(document))]
+        environment = {key: document[key] for key in _STUDY_KEYS}
+        environments[repr(environment)] = environment
+        seeds = sorted_runs[repr(environment)][json.dumps(_settings(document))]
         if experiment.seed in seeds:
             twin = seeds[experiment.seed].folder.path
             message = f"{folder.path} repeats the experiment and seed of {twin}, and is left out"
@@ -92,7 +96,7 @@ def load_studies(folders: list[RunFolder], *, episodes: int, on_evaluate: Callab
             seeds[experiment.seed] = EvaluatedRun(
                 folder, experiment, _results(folder, experiment, episodes, on_evaluate), summary
             )
-    return [_study(conditions) for conditions in sorted_runs.values()]
+    return list(map(_study, study_titles(list(environments.values())), sorted_runs.values()))
 
 
 def _as_finished(folder: RunFolder, summary: dict[str, Any]) -> Experiment:
@@ -140,33 +144,11 @@ def _results(
     return {(result["noise"] or "learned", result["level"]): result for result in usable}
 
 
-def _study(runs_by_settings: dict[str, dict[int, EvaluatedRun]]) -> Study:
+def _study(title: str, runs_by_settings: dict[str, dict[int, EvaluatedRun]]) -> Study:
     settings = [json.loads(text) for text in runs_by_settings]
     conditions = [
-        Condition(_label(own, settings), own, [seeds[seed] for seed in sorted(seeds)])
+        Condition(condition_label(own, settings), own, [seeds[seed] for seed in sorted(seeds)])
         for own, seeds in zip(settings, runs_by_settings.values(), strict=True)
     ]
     conditions.sort(key=lambda condition: (get_args(MethodName).index(condition.settings["method"]), condition.label))
-    experiment = conditions[0].runs[0].experiment
-    return Study(f"{experiment.env} ({len(experiment.groups)} groups, {len(experiment.tasks)} tasks)", conditions)
-
-
-def _label(own: dict[str, Any], everyone: list[dict[str, Any]]) -> str:
-    """The method, and the settings in which conditions differ. An algorithm's name stands for its `training` keys."""
-    peers = [other for other in everyone if other["algorithm"] == own["algorithm"]]
-
-    def stands_out(key: str) -> bool:
-        if (key, own[key]) == ("belief", "simulated"):  # the default, which g-exact and no-belief never train on
-            return False
-        if any(other[key] != own[key] for other in peers):
-            return True
-        return (
-            not key.startswith("training.") and sum(other[key] == own[key] for other in everyone) <= len(everyone) / 2
-        )
-
-    varied = [key for key in own if key not in ("method", "algorithm") and stands_out(key)]
-    details = [
-        f"{key.removeprefix('training.')}={f'{own[key]:.4g}' if isinstance(own[key], float) else own[key]}"
-        for key in varied
-    ]
-    return " ".join([own["method"], *([own["algorithm"]] if len(peers) < len(everyone) else []), *details])
+    return Study(title, conditions)
