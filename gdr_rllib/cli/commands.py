@@ -13,6 +13,7 @@ from gdr_rllib.cli.progress import training_progress
 from gdr_rllib.cli.tables import print_evaluation, print_solutions, print_table
 from gdr_rllib.config.loading import parse_assignments
 from gdr_rllib.errors import InputError
+from gdr_rllib.workflows.interrupts import Watchdog
 from gdr_rllib.workflows.paths import local_path
 from gdr_rllib.workflows.wording import format_score, steps_taken
 
@@ -61,7 +62,7 @@ def evaluate(arguments: Namespace) -> None:
     options = {name: getattr(arguments, name) for name in ("belief", "noise", "episodes", "seed", "switch_at")}
     everything = []
     for run in arguments.runs:
-        with _stdout_to_stderr():
+        with _stdout_to_stderr(), Watchdog().watching():
             results = evaluate(run, levels=arguments.levels or DEFAULT_LEVELS, **options)
         everything += results
         if not arguments.json:
@@ -80,7 +81,8 @@ def video(arguments: Namespace) -> None:
     from gdr_rllib.workflows.video import record_video
 
     options = {name: getattr(arguments, name) for name in ("noise", "level", "group", "seed", "switch_at")}
-    score = record_video(arguments.run, arguments.out, belief=arguments.belief or "learned", **options)
+    with Watchdog().watching():
+        score = record_video(arguments.run, arguments.out, belief=arguments.belief or "learned", **options)
     print(f"Wrote {arguments.out}: an episode that scored {format_score(score)}")
 
 
@@ -123,9 +125,13 @@ def tune(arguments: Namespace) -> None:
 def report(arguments: Namespace) -> None:
     from gdr_rllib.workflows.reporting import report
 
-    assets = report(
-        arguments.runs, arguments.out, episodes=arguments.episodes, on_evaluate=lambda run: _say(f"Evaluating {run}")
-    )
+    with Watchdog().watching():
+        assets = report(
+            arguments.runs,
+            arguments.out,
+            episodes=arguments.episodes,
+            on_evaluate=lambda run: _say(f"Evaluating {run}"),
+        )
     print(f"Wrote {arguments.out}, with its figures and numbers in {assets}")
 
 

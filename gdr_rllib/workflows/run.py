@@ -1,15 +1,19 @@
 """An algorithm at work in a run folder: its logs, its checkpoints and its results."""
 
 import math
+import shlex
+import threading
 import time
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from ray.rllib.core import DEFAULT_MODULE_ID
 from tensorboardX import SummaryWriter
-from tensorboardX.proto.summary_pb2 import Summary
+from tensorboardX.proto.summary_pb2 import Summary  # type: ignore[import-untyped]
 
 from gdr_rllib.algorithms.algorithm import GDRAlgorithm
+from gdr_rllib.deploy.agent_state import AgentState
 from gdr_rllib.errors import TrainingError
 from gdr_rllib.workflows.run_folder import RunFolder
 
@@ -24,6 +28,8 @@ class Run:
     def __init__(self, algorithm: GDRAlgorithm, folder: RunFolder, cleanup: ExitStack) -> None:
         self.algorithm, self.folder = algorithm, folder
         self.history: list[dict[str, float]] = []
+        self.saving = threading.RLock()  # held while files are written
+        self.on_writing: Callable[[bool], None] = lambda _: None
         self._checkpoint_seconds = 0.0
         folder.remove_partial_files()
         state = folder.load_checkpoint()
@@ -43,36 +49,56 @@ class Run:
             self.save()
         return dict(result)
 
-    def save(self) -> None:
+    def save(self, *, mid_step: bool = False) -> None:
+        """Does nothing in the middle of an update. `mid_step` leaves out the running episodes."""
         algorithm, started = self.algorithm, time.monotonic()
-        if algorithm.progress.env_steps == self._saved_steps:
+        if algorithm.progress.env_steps == self._saved_steps or not algorithm.can_save:
             return
-        state = {
-            "algorithm": algorithm.whole_state(),
-            "history": self.history,
-            "checkpoint_seconds": self._checkpoint_seconds,
-        }
-        try:
+        with self._writing():
+            state = {
+                "algorithm": algorithm.whole_state() | ({"collector": None} if mid_step else {}),
+                "history": self.history,
+                "checkpoint_seconds": self._checkpoint_seconds,
+            }
             self.folder.save_checkpoint(algorithm.progress.env_steps, state)
-            self._write_results(final=False)
-        except OSError as error:
-            raise TrainingError(
-                f"cannot save: {error}. Earlier checkpoints are whole; "
-                f"free some space and run `gdr resume {self.folder.path}`"
-            ) from error
-        self._saved_steps = algorithm.progress.env_steps
+            self._saved_steps = algorithm.progress.env_steps
+            self._write_results(algorithm.agent_state(with_estimator=False), final=False)
+            self._board.flush()
         spent, interval = time.monotonic() - started, algorithm.experiment.checkpoint_seconds
         self._checkpoint_seconds += spent
         self._next_save = time.monotonic() + (interval and max(interval, _TRAINING_PER_SAVE * spent))
 
+    def rescue(self, *, mid_step: bool = False) -> str:
+        """Saves what can be saved of a run that cannot go on, and says how to continue it."""
+        with suppress(Exception):  # the first fault is the one to report, and the message says what was lost
+            self.save(mid_step=mid_step)
+        saved, reached = self._saved_steps, self.algorithm.progress.env_steps
+        state = f"Saved at step {saved:,}" if saved else "Nothing is saved yet"
+        lost = (
+            f"; the {reached - saved:,} steps {'since' if saved else 'so far'} could not be" if reached > saved else ""
+        )
+        return f"{state}{lost}. Continue with: gdr resume {shlex.quote(str(self.folder.path))}"
+
     def finish(self) -> dict[str, Any]:
         self.save()
-        self._write_results(final=True)
+        agent = self.algorithm.agent_state(with_estimator=True)
+        with self._writing():
+            self._write_results(agent, final=True)
         return self.folder.summary()
 
-    def _write_results(self, *, final: bool) -> None:
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        self.on_writing(True)
+        try:
+            with self.saving:
+                yield
+        except OSError as error:
+            raise TrainingError(f"cannot save: {error}. Earlier checkpoints are whole; free some space") from error
+        finally:
+            self.on_writing(False)
+
+    def _write_results(self, agent: AgentState, *, final: bool) -> None:
         algorithm, progress = self.algorithm, self.algorithm.progress
-        agent = algorithm.agent_state(with_estimator=final)
         self.folder.write_history(self.history)
         estimator = agent.estimator
         summary = {

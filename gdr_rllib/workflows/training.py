@@ -1,15 +1,17 @@
 """`gdr train` and `gdr resume`."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+import signal
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gdr_rllib.config.loading import ExperimentFile, ExperimentSource
 from gdr_rllib.config.schema import Experiment
-from gdr_rllib.errors import InputError
-from gdr_rllib.workflows.interrupts import Interrupted, deferred_signals
+from gdr_rllib.errors import GdrError, InputError, TrainingError
+from gdr_rllib.workflows.interrupts import Interrupted, Watchdog
 from gdr_rllib.workflows.paths import local_path
 from gdr_rllib.workflows.run_folder import RunFolder, check_is_new, sole_writer, stored_form
 
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 # Called after each iteration with RLlib's result and the number of steps that the run is to take.
 OnResult = Callable[[dict[str, Any], int], None]
+_RUNNER_STOP_SECONDS = 3
 
 
 def train(
@@ -36,9 +39,9 @@ def train(
     resolved = file.resolve(overrides)
     stored_form(resolved)  # fails now if the run could not be stored
     check_is_new(folder.path)
-    with ExitStack() as cleanup:
+    with Watchdog().watching() as watchdog, ExitStack() as cleanup:
         config = start_for(resolved, file, address, cleanup)
-        return _run_to_end(open_run(config, folder, cleanup, code_folder=file.folder), on_result)
+        return _run_to_end(open_run(config, folder, cleanup, code_folder=file.folder), on_result, watchdog)
 
 
 def resume(
@@ -56,7 +59,7 @@ def resume(
         if not key.startswith(("resources.", "checkpoint_seconds")):
             raise InputError(f"a resumed run can change only resources.* and checkpoint_seconds, not {key}")
     resolved = file.resolve(overrides | ({} if steps is None else {"steps": steps}))
-    with ExitStack() as cleanup:
+    with Watchdog().watching() as watchdog, ExitStack() as cleanup:
         cleanup.enter_context(sole_writer(folder.path))
         summary = folder.summary()
         if steps is not None and steps < min(summary.get("env_steps", 0), file.resolve().steps):
@@ -67,7 +70,7 @@ def resume(
         if summary.get("finished"):  # first, so that no kill leaves the new total looking reached
             folder.write_unfinished_summary(summary)
         folder.write_experiment(resolved)
-        return _run_to_end(opened, on_result)
+        return _run_to_end(opened, on_result, watchdog)
 
 
 def config_for(experiment: Experiment, file: ExperimentFile) -> "GDRConfig":
@@ -94,7 +97,7 @@ def open_run(config: "GDRConfig", folder: RunFolder, cleanup: ExitStack, *, code
     from gdr_rllib.workflows.run import Run
 
     algorithm: Any = config.build_algo()
-    cleanup.callback(algorithm.stop)
+    cleanup.callback(_stop, algorithm)
     if code_folder is not None:
         cleanup.enter_context(sole_writer(folder.path))
         check_is_new(folder.path)
@@ -102,15 +105,49 @@ def open_run(config: "GDRConfig", folder: RunFolder, cleanup: ExitStack, *, code
     return Run(algorithm, folder, cleanup)
 
 
-def _run_to_end(run: "Run", on_result: OnResult | None) -> dict[str, Any]:
-    algorithm = run.algorithm
-    with deferred_signals(lambda: setattr(algorithm, "stop_requested", True)) as received:
-        while not (algorithm.finished or received):
-            result = run.step()
-            if on_result is not None:
-                on_result(result, algorithm.experiment.steps)
-        run.save()
-    if received:
-        steps, path = algorithm.progress.env_steps, run.folder.path
-        raise Interrupted(received[0], f"Saved at step {steps:,}. Continue with: gdr resume {path}")
-    return run.finish()
+def _stop(algorithm: Any) -> None:
+    """RLlib would wait for ever on a runner that hangs."""
+    runners = algorithm.env_runner_group
+    try:
+        runners.foreach_env_runner(
+            lambda runner: runner.stop(), local_env_runner=False, timeout_seconds=_RUNNER_STOP_SECONDS
+        )
+    finally:
+        runners.reset([])
+        algorithm.stop()
+
+
+def _run_to_end(run: "Run", on_result: OnResult | None, watchdog: Watchdog) -> dict[str, Any]:
+    algorithm, summary = run.algorithm, None
+    with watchdog.deferring_signals(run):
+        try:
+            while not (algorithm.finished or watchdog.signal_number):
+                with _explained(run):
+                    result = run.step()
+                if on_result is not None:
+                    on_result(result, algorithm.experiment.steps)
+            with _explained(run):
+                run.save()
+                summary = None if watchdog.signal_number else run.finish()
+        except KeyboardInterrupt:
+            if watchdog.signal_number and not watchdog.abandoned:  # a second Ctrl-C
+                raise
+        except BaseException:
+            run.rescue()  # the fault may be `on_result`'s, which is raised as it is
+            raise
+        if summary is None or watchdog.signal_number:
+            message = f"{run.folder.path} has finished." if summary else run.rescue()
+            raise Interrupted(watchdog.signal_number or signal.SIGINT, message)
+    return summary
+
+
+@contextmanager
+def _explained(run: "Run") -> Iterator[None]:
+    """Saves after a fault, and raises one message that has its cause and how to go on."""
+    try:
+        yield
+    except GdrError as error:
+        raise type(error)(f"{str(error).rstrip().removesuffix('.')}. {run.rescue()}") from error
+    except (Exception, SystemExit) as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        raise TrainingError(f"{error!r} at {place.filename}:{place.lineno}. {run.rescue()}") from error
