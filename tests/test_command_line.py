@@ -2,12 +2,15 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
-from helpers import gdr, guess, write_yaml
+from helpers import ROOT, gdr, guess, write_yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+import gdr_rllib
 from gdr_rllib.cli.main import main
+from gdr_rllib.workflows.video import record_video
 
 
 def test_train_then_evaluate(tmp_path):
@@ -16,7 +19,7 @@ def test_train_then_evaluate(tmp_path):
     (tmp_path / "project/my_env.py").write_text(
         "from tiny_envs import Guess\ndef make(**task):\n    print('chatter')\n    return Guess(**task)\n"
     )
-    groups = {"[bold]$x^$": ["zero"], "=1+1": ["one"]}
+    groups = {"[bold]$x^$": ["zero"], "[bold]$x,$": ["one"]}
     file = write_yaml(tmp_path / "project/e.yaml", guess(env="my_env:make", groups=groups))
     trained = gdr(
         "train",
@@ -33,7 +36,7 @@ def test_train_then_evaluate(tmp_path):
         "training.batch_size=32",
         cwd=tmp_path,
     )
-    assert all(line.startswith(("pretraining", "training", "Fitting")) for line in trained.stderr.splitlines()), (
+    assert all(line.startswith(("pretraining", "training", "Finishing")) for line in trained.stderr.splitlines()), (
         trained.stderr
     )
     summary = json.loads((tmp_path / "run/summary.json").read_text())
@@ -50,7 +53,9 @@ def test_train_then_evaluate(tmp_path):
         "loss/critic_loss",
         "speed/env_steps_per_second",
     } <= tags
-    assert sum(tag.startswith("return/group/") for tag in tags) == 2
+    assert {tag for tag in tags if tag.startswith("return/group/")} == {f"return/group/{name}" for name in groups}
+    budget = f"3,000 training, {summary['estimator_steps']:,} estimator and {summary['validation_steps']:,} validation"
+    assert budget in trained.stdout
 
     results = json.loads(gdr("evaluate", "run", "--noise", "stuck", "--levels", 0, 1, "--json", cwd=tmp_path).stdout)[
         "results"
@@ -106,6 +111,65 @@ def test_what_is_not_there_is_refused_instead_of_awaited(arguments, message, tmp
     done = gdr("train", "lunar-lander", "--out", tmp_path / "out", *arguments.split(), check=False)
     assert done.returncode == 2 and message in done.stderr and done.stderr.count("\n") == 1
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "train lunar-lander --out URL",
+        "train URL --out run",
+        "resume URL",
+        "evaluate run URL",
+        "evaluate run --plot URL.png",
+        "export URL --out agent",
+        "export run --out URL",
+        "report URL --out r.html",
+        "report run --out URL.html",
+        "video URL --out v.mp4",
+        "video run --out URL.mp4",
+        "tune lunar-lander --out URL",
+        "tune URL --out search",
+        "solve URL",
+    ],
+)
+def test_every_command_refuses_a_url(arguments, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit) as stopped:
+        main(arguments.replace("URL", "s3://bucket/x").split())
+    errors = capsys.readouterr().err
+    assert stopped.value.code == 2 and "s3://bucket/x" in errors and "is a URL" in errors
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("url", ["gs://bucket/x", Path("gs://bucket/x")])
+def test_every_function_refuses_a_url(url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    calls = [
+        (gdr_rllib.train, url, "run"),
+        (gdr_rllib.train, "lunar-lander", url),
+        (gdr_rllib.resume, url),
+        (gdr_rllib.evaluate, url),
+        (gdr_rllib.export, url, "agent"),
+        (gdr_rllib.export, "run", url),
+        (gdr_rllib.report, url, "r.html"),
+        (gdr_rllib.report, "run", url),
+        (record_video, url, "v.gif"),
+        (record_video, "run", url),
+    ]
+    for function, *arguments in calls:
+        with pytest.raises(gdr_rllib.InputError, match="gs://bucket/x is a URL"):
+            function(*arguments)
+    assert not any(tmp_path.iterdir())
+
+
+def test_solve_says_when_it_approximated(tmp_path, capsys):
+    model = ROOT / "docs/examples/bandit.yaml"
+    main(["solve", str(model)])
+    assert "approximate" not in capsys.readouterr().out
+    (tmp_path / "coarse.yaml").write_text(model.read_text() + "resolution: 4\n")
+    main(["solve", str(tmp_path / "coarse.yaml")])
+    printed = capsys.readouterr().out
+    assert "approximate" in printed and "estimated error" in printed and printed.count(" 1/4 ") == 5
 
 
 def test_a_folder_that_holds_a_run_or_anything_else_is_left_alone(cart_run, tmp_path, capsys):

@@ -6,7 +6,9 @@ from helpers import guess
 
 import gdr_rllib
 from gdr_rllib import InputError
+from gdr_rllib.workflows.reporting.names import condition_label, study_titles
 from gdr_rllib.workflows.reporting.statistics import interquartile_mean, probability_of_improvement
+from gdr_rllib.workflows.wording import format_score
 
 NAMES = {"<script>alert(1)</script>": ["zero"], "=cmd()": ["one"]}
 
@@ -52,16 +54,44 @@ def test_a_report_from_a_folder_of_runs(ray_running, tmp_path):
         gdr_rllib.report(tmp_path / "runs", tmp_path / "mine.html")
 
 
-def test_a_label_shows_more_steps_or_another_belief(ray_running, tmp_path):
-    experiments = [
-        guess(),
-        guess(method="g-belief"),
-        guess(belief="learned"),
-        guess("ppo", steps=2048, pretrain_steps=204),
+def labels(*changes):
+    usual = {"method": "gdr", "algorithm": "dqn", "belief": "learned", "steps": 1024, "xi": 0.1}
+    everyone = [usual | change for change in changes]
+    return [condition_label(own, everyone) for own in everyone]
+
+
+@pytest.mark.parametrize(("belief", "other"), [("learned", "simulated"), ("simulated", "learned")])
+def test_a_label_names_the_belief_only_where_conditions_differ_in_it(belief, other):
+    same = [{"belief": belief}, {"belief": belief, "method": "g-belief"}, {"belief": other, "method": "g-exact"}]
+    assert labels(*same) == ["gdr", "g-belief", "g-exact"]
+    assert labels(*same, {"belief": other}) == [
+        f"gdr belief={belief}",
+        f"g-belief belief={belief}",
+        "g-exact",
+        f"gdr belief={other}",
     ]
-    for number, experiment in enumerate(experiments):
-        gdr_rllib.train(experiment, tmp_path / "runs" / str(number))
-    assets = gdr_rllib.report(tmp_path / "runs", tmp_path / "report.html", episodes=2)
-    with (assets / "runs.csv").open(encoding="utf-8-sig") as file:
-        labels = {row["condition"] for row in csv.DictReader(file)}
-    assert labels == {"gdr dqn", "g-belief dqn", "gdr dqn belief=learned", "gdr ppo steps=2048"}
+
+
+def test_labels_tell_all_conditions_apart():
+    assert labels({}, {"method": "g-belief"}, {"algorithm": "ppo", "steps": 2048}) == [
+        "gdr dqn",
+        "g-belief dqn",
+        "gdr ppo steps=2048",
+    ]
+    assert labels({"xi": 0.10001}, {"xi": 0.10002}) == ["gdr xi=0.10001", "gdr xi=0.10002"]
+
+
+def test_a_title_shows_what_sets_its_study_apart():
+    assert study_titles([guess()]) == ["tiny_envs:Guess (2 groups, 2 tasks)"]
+    assert study_titles([guess(), guess(env_kwargs={"scale": 0.5})]) == [
+        "1. tiny_envs:Guess (2 groups, 2 tasks)",
+        "2. tiny_envs:Guess (2 groups, 2 tasks, env_kwargs.scale=0.5)",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("score", "text"),
+    [(-0.00175, "-0.00175"), (-1.75e-9, "-1.75e-09"), (-0.0, "0"), (-17504.26, "-17,504.3"), (1.234e30, "1.234e+30")],
+)
+def test_a_score_keeps_its_digits_in_any_unit(score, text):
+    assert format_score(score) == text
