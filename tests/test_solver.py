@@ -14,6 +14,7 @@ from gdr_rllib.config.tabular import ModelFile
 from gdr_rllib.solver.belief_space import grid_nodes, interpolation
 from gdr_rllib.solver.bellman import FORMULATIONS, BellmanOperator
 from gdr_rllib.solver.max_min import worst_mixture
+from gdr_rllib.workflows import solving
 
 seeds, budgets = st.integers(0, 2**31), st.floats(0, 1)
 
@@ -194,3 +195,74 @@ def test_interpolation_is_a_mixture_that_gives_back_the_belief(seed, groups, res
 def test_refusals(document, message):
     with pytest.raises(InputError, match=message):
         solve(document)
+
+
+def with_rewards(document, change):
+    tasks = document["tasks"].items()
+    return document | {
+        "tasks": {name: task | {"rewards": change(np.array(task["rewards"])).tolist()} for name, task in tasks}
+    }
+
+
+def bandit(rewards, **keys):
+    """One state, and a group for each task."""
+    tasks = {f"m{index}": {"rewards": [row], "transitions": [[[1]] * len(row)]} for index, row in enumerate(rewards)}
+    return {"tasks": tasks, "groups": {name: [name] for name in tasks}} | keys
+
+
+@pytest.mark.parametrize("keys", [{"horizon": 3}, {"discount": 0.5, "resolution": 3}])
+def test_the_units_of_rewards_change_nothing_else(keys):
+    document = random_model(3, **keys)
+    plain, steps = solve(document), keys.get("horizon", 2)
+    for scale, offset in ((1e-310, 0), (1e307, 0), (1, 1e9)):
+        found = solve(with_rewards(document, lambda rewards: rewards * scale + offset))  # noqa: B023
+        for name, expected in plain.items():
+            assert (found[name]["value"] - steps * offset) / scale == pytest.approx(expected["value"], abs=1e-5)
+            assert found[name]["policy"] == pytest.approx(expected["policy"], abs=1e-4)
+            assert found[name]["grid_error"] / scale == pytest.approx(expected["grid_error"], abs=1e-5)
+
+
+@pytest.mark.parametrize("penalty", [-1e9, -1e300])
+@pytest.mark.parametrize("keys", [{"horizon": 10}, {"discount": 0.9}])
+def test_a_ruinous_action_hides_no_other(penalty, keys):
+    found = solve(bandit([[0, 1, penalty], [1, 0, 3]], **keys))
+    for name in ("gdr", "dr", "gr", "r", "nominal"):
+        assert found[name]["value"] == pytest.approx(5, rel=1e-6)
+    assert found["gdr"]["policy"] == pytest.approx([0.5, 0.5, 0], abs=1e-6)
+
+
+def test_a_huge_reward_is_summed_if_a_float_can_hold_it():
+    found = solve(bandit([[1e308, 5], [0, 5]], horizon=2))
+    assert (found["gdr"]["value"], found["nominal"]["value"]) == pytest.approx((6e307, 1e308))
+    assert found["gr"]["value"] == pytest.approx(10)
+    with pytest.raises(InputError, match="rewards: they add up to more than a float can hold"):
+        solve(bandit([[1e308, 5], [0, 5]], horizon=5))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_grid_error_covers_the_true_error_on_the_coarsest_grids_too(seed):
+    document = random_model(seed, groups=3, horizon=4, xi=0.1)
+    exact = solve(document)
+    for resolution in (1, 2, 3, 9):
+        for name, found in solve(document | {"resolution": resolution}).items():
+            assert abs(found["value"] - exact[name]["value"]) <= found["grid_error"] + 1e-8
+            assert found["resolution"] == (None if name in ("gr", "r") else resolution)
+
+
+@pytest.mark.parametrize(("groups", "resolution"), [(2, None), (3, 12)])
+def test_the_default_grid_is_refined_until_it_settles_or_is_the_finest_that_fits(groups, resolution, monkeypatch):
+    document = random_model(1, groups=groups, horizon=6, xi=0.05)
+    exact = solve(document)["gdr"]
+    monkeypatch.setattr(solving, "MOST_NODES", 200 if resolution else 2000)
+    found = solve(document)["gdr"]
+    assert exact["resolution"] is None and found["resolution"] == (resolution or found["resolution"])
+    assert found["value"] == pytest.approx(exact["value"], abs=1e-2 if resolution else 1e-4)
+
+
+@pytest.mark.parametrize("keys", [{"horizon": 2}, {"discount": 0.5}, {"discount": 0.5, "resolution": 5}])
+def test_a_single_group_is_solved_exactly(keys):
+    file = ModelFile(**bandit([[4, 1], [0, 1]], xi=0.2, **keys))
+    found = solving.solve_file(file.model_copy(update={"groups": {"all": {"m0": 1, "m1": 1}}}))
+    expected = {"gdr": 4, "dr": 2.4, "gr": 4, "r": 2, "nominal": 4}
+    assert {name: solution["value"] for name, solution in found.items()} == pytest.approx(expected)
+    assert {(solution["resolution"], solution["grid_error"]) for solution in found.values()} == {(None, 0)}

@@ -16,25 +16,33 @@ class Nodes:
 
     beliefs: np.ndarray  # [nodes, groups]
     states: np.ndarray  # [nodes]
-    successors: (
-        sparse.csr_array
-    )  # [nodes * actions * next states, nodes]: V(SE(b, s, a, s'), s') from the nodes' values
+    # [nodes * actions * next states, nodes]: V(SE(b, s, a, s'), s') from the nodes' values
+    successors: sparse.csr_array
+
+
+def state_nodes(model: TabularModel) -> Nodes:
+    """The prior alone, which is exact with one group, or against an adversary who may pick any belief."""
+    _, state_count, actions, _ = model.transitions.shape
+    rows = np.arange(state_count * actions * state_count)
+    successors = sparse.csr_array((np.ones(len(rows)), (rows, rows % state_count)))
+    return Nodes(np.tile(model.tasks.group_weights, (state_count, 1)), np.arange(state_count), successors)
 
 
 def reachable_nodes(model: TabularModel, *, most: int) -> Nodes | None:
-    """Every node that a finite horizon can reach, which makes the solution exact; None if there are over `most`."""
+    """Every node that can be reached, which makes the solution exact; None if there are over `most`."""
     _, state_count, actions, _ = model.transitions.shape
     prior, possible = model.tasks.group_weights, model.transitions.sum(0) > 0
     found = [(prior, state) for state in range(state_count)]
-    index = {(prior.round(12).tobytes(), state): state for state in range(state_count)}
-    rows, columns, expanded = [], [], 0
-    for _ in range((model.horizon or 1) - 1):
-        frontier, expanded = range(expanded, len(found)), len(found)
+    index = {(_rounded(prior).tobytes(), state): state for state in range(state_count)}
+    rows, columns, expanded, depth = [], [], 0, 1
+    while expanded < len(found) and depth != model.horizon:
+        frontier, expanded, depth = range(expanded, len(found)), len(found), depth + 1
         for node in frontier:
             belief, state = found[node]
             following = model.next_beliefs(belief[None], np.array([state]))[0]
+            keys = _rounded(following)
             for action, next_state in np.argwhere(possible[state]).tolist():
-                target = index.setdefault((following[action, next_state].round(12).tobytes(), next_state), len(found))
+                target = index.setdefault((keys[action, next_state].tobytes(), next_state), len(found))
                 if target == len(found):
                     found.append((following[action, next_state], next_state))
                 rows.append((node * actions + action) * state_count + next_state)
@@ -44,6 +52,11 @@ def reachable_nodes(model: TabularModel, *, most: int) -> Nodes | None:
     beliefs, states = (np.array(part) for part in zip(*found, strict=True))
     shape = len(found) * actions * state_count, len(found)
     return Nodes(beliefs, states, sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=shape))
+
+
+def _rounded(beliefs: np.ndarray) -> np.ndarray:
+    """In logarithms, since later evidence can bring back a group that is all but ruled out."""
+    return (1 - np.log(beliefs.clip(1e-300))).round(10)
 
 
 def grid_size(groups: int, resolution: int) -> int:

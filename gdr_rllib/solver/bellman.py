@@ -8,7 +8,7 @@ from gdr_rllib.solver.belief_space import Nodes
 from gdr_rllib.solver.max_min import best_policies, guaranteed_value
 from gdr_rllib.solver.model import TabularModel
 
-_TOLERANCE = 1e-7  # as a share of the largest value that the rewards allow
+_TOLERANCE = 1e-9  # as a share of each node's value
 _SWEEPS_PER_IMPROVEMENT = 50
 
 
@@ -17,6 +17,9 @@ class Formulation(NamedTuple):
 
     over: Literal["groups", "tasks"]
     radius: float | None  # None is xi
+
+    def radius_for(self, xi: float) -> float:
+        return xi if self.radius is None else self.radius
 
 
 FORMULATIONS = {
@@ -33,7 +36,7 @@ class BellmanOperator:
 
     def __init__(self, model: TabularModel, nodes: Nodes, formulation: Formulation, xi: float) -> None:
         self._model, self._nodes = model, nodes
-        self._radius = xi if formulation.radius is None else formulation.radius
+        self._radius = formulation.radius_for(xi)
         weights = model.tasks.task_weights
         mixing = weights if formulation.over == "groups" else np.eye(weights.shape[1])
         self._centers = nodes.beliefs if formulation.over == "groups" else nodes.beliefs @ weights
@@ -47,7 +50,7 @@ class BellmanOperator:
     def optimality(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Equation 5: the new values, and the policies that reach them."""
         payoffs = self._payoffs(values)
-        policies = best_policies(payoffs, self._centers, self._radius)
+        policies = best_policies(payoffs, self._centers, self._radius, least_reward=self._model.least_reward)
         return guaranteed_value(payoffs, policies, self._centers, self._radius), policies
 
     def solve(self) -> tuple[np.ndarray, np.ndarray]:
@@ -58,17 +61,14 @@ class BellmanOperator:
                 values, policies = self.optimality(values)
             return values, policies
         # Modified policy iteration. From a lower bound it only rises, which robust backups need to converge.
-        values += model.rewards.min() / (1 - model.discount)
+        values += model.rewards.min(0).max(1).min() / (1 - model.discount)
         while True:
             improved, policies = self.optimality(values)
-            if (
-                np.abs(improved - values).max()
-                <= _TOLERANCE * np.abs(model.rewards).max() + 1e-8 * np.abs(values).max()
-            ):
+            if (improved - values <= _TOLERANCE * (np.abs(values) + model.least_reward)).all():
                 return improved, policies
-            values = improved
             for _ in range(_SWEEPS_PER_IMPROVEMENT):
-                values = self.expectation(values, policies)
+                values = np.maximum(values, improved)  # or rounding could go round in circles
+                improved = self.expectation(values, policies)
 
     def _payoffs(self, values: np.ndarray) -> np.ndarray:
         """Each action's value if each group, or task, were the true one: [nodes, entries, actions]."""

@@ -21,6 +21,12 @@ class TabularModel:
         """The likelihood of Equation 1: [states, actions, next states, groups]."""
         return np.einsum("zm,msan->sanz", self.tasks.task_weights, self.transitions)
 
+    @cached_property
+    def least_reward(self) -> float:
+        """The smallest size of a reward besides 0. Tolerances follow it, so that a huge reward hides no other."""
+        sizes = np.abs(self.rewards[self.rewards != 0])
+        return float(sizes.min()) if sizes.size else 0.0
+
     def next_beliefs(self, beliefs: np.ndarray, states: np.ndarray) -> np.ndarray:
         """SE for each action and next state: [nodes, actions, next states, groups].
 
