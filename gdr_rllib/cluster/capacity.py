@@ -2,13 +2,12 @@
 
 from collections import Counter
 
-import psutil
 import ray
 import torch
 
-from gdr_rllib.algorithms.trainer import Sizes
+from gdr_rllib.cluster.internals import total_memory
 from gdr_rllib.cluster.ray_session import usable_cpus
-from gdr_rllib.config.schema import Experiment, Resources
+from gdr_rllib.config.schema import Resources
 from gdr_rllib.errors import InputError
 
 Bundle = dict[str, float]
@@ -51,14 +50,11 @@ def wait_for_cluster(bundles: list[Bundle], resources: Resources) -> None:
         ray.util.remove_placement_group(group)
 
 
-def check_replay_memory(experiment: Experiment, sizes: Sizes) -> None:
-    if experiment.algorithm == "ppo" or experiment.resources.learners:
-        return
-    rows = experiment.training.replay_size
-    needed = 4 * rows * (2 * sizes.observation + 2 + (1 if sizes.discrete else sizes.actions))
-    if needed > psutil.virtual_memory().total:
+def check_memory(needed_bytes: int, what: str) -> None:
+    """`what` starts the message, as in "training.replay_size: 1,000 steps"."""
+    if needed_bytes > total_memory():
         raise InputError(
-            f"training.replay_size: {rows:,} steps need {needed / 2**30:,.0f} GiB, more than this machine has"
+            f"{what} need {needed_bytes / 2**30:,.1f} GiB, more than this machine has ({total_memory() / 2**30:,.1f})"
         )
 
 

@@ -1,15 +1,22 @@
 """Starts a Ray of our own, privately, or joins the user's."""
 
 import logging
+import math
 import os
 import socket
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-import psutil
 import ray
 
-from gdr_rllib.cluster.internals import forget_token, loopback_start
+from gdr_rllib.cluster.internals import (
+    LEAST_OBJECT_STORE_BYTES,
+    cpu_limit,
+    forget_token,
+    free_memory,
+    free_shared_memory,
+    loopback_start,
+)
 from gdr_rllib.errors import InputError
 
 _OBJECT_STORE_BYTES = 2 * 2**30
@@ -17,7 +24,14 @@ _PLENTY = 10_000
 
 
 def usable_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return math.ceil(min(cores, cpu_limit()))
+
+
+def _object_store_bytes() -> int:
+    """A store that does not fit in /dev/shm would be put on disk."""
+    fitting = min(_OBJECT_STORE_BYTES, free_memory() / 4, 0.9 * free_shared_memory())
+    return max(int(fitting), LEAST_OBJECT_STORE_BYTES)
 
 
 def uses_own_ray(address: str | None = None) -> bool:
@@ -34,7 +48,7 @@ def start_ray(address: str | None = None, *, resources: Iterable[str] = ()) -> b
                 address="local",
                 num_cpus=usable_cpus(),
                 resources=dict.fromkeys(resources, _PLENTY),
-                object_store_memory=min(_OBJECT_STORE_BYTES, psutil.virtual_memory().available // 4),
+                object_store_memory=_object_store_bytes(),
                 include_dashboard=False,
                 logging_level=logging.ERROR,
                 log_to_driver=False,
