@@ -6,7 +6,7 @@ import ray
 
 from gdr_rllib.algorithms.config import GDRConfig
 from gdr_rllib.algorithms.module import network_sizes
-from gdr_rllib.cluster.capacity import actor_bundles, check_replay_memory, check_this_machine
+from gdr_rllib.cluster.capacity import actor_bundles, check_memory, check_this_machine
 from gdr_rllib.config.schema import Experiment
 from gdr_rllib.envs.inspection import inspect_shipped
 from gdr_rllib.errors import GdrWarning, InputError
@@ -37,7 +37,10 @@ def check_experiment(config: GDRConfig, *, on_cluster: bool) -> GDRConfig:
         found = inspect_shipped(experiment, config.shipment)
     if isinstance(found, InputError):
         raise InputError(f"{config.source_name}: {found}") from found
-    check_replay_memory(experiment, network_sizes(experiment, Spaces.from_state(found.spaces)))
+    if experiment.algorithm != "ppo" and not experiment.resources.learners:
+        rows, sizes = experiment.training.replay_size, network_sizes(experiment, Spaces.from_state(found.spaces))
+        row_bytes = 4 * (2 * sizes.observation + 2 + (1 if sizes.discrete else sizes.actions))
+        check_memory(rows * row_bytes, f"training.replay_size: {rows:,} steps")
     for message in found.warnings + _schedule_warnings(experiment):
         warnings.warn(f"{config.source_name}: {message}", GdrWarning, stacklevel=2)
     checked = config.copy(copy_frozen=False)
