@@ -52,6 +52,8 @@ train_on_two_hosts() {
     for link in lo worker0; do ip -n worker link set "$link" up; done
 
     [ "$("${run[@]}" "$head" id -u)$("${run[@]}" "$worker" id -u)" = 10001000 ]
+    "${run[@]}" "$head" bash -lc 'command -v ray'
+    "${run[@]}" "$head" python -c 'import torch; torch.compile(lambda x: x.sin() + 1)(torch.ones(8))'
     if "${run[@]}" "$head" python -c 'import gfootball_engine' 2>/dev/null; then
         echo "the head image should not have the engine" >&2
         return 1

@@ -4,7 +4,7 @@ ARG HEAD=gdr-head
 FROM ${HEAD} AS build
 USER root
 COPY docker/football-build-packages.txt docker/football-engine.sh /source/
-RUN apt-get update && xargs apt-get install -y --no-install-recommends ca-certificates python3-dev </source/football-build-packages.txt
+RUN apt-get update && xargs apt-get install -y --no-install-recommends ca-certificates </source/football-build-packages.txt
 ARG PIP_EXTRA_INDEX_URL
 ARG PIP_FIND_LINKS
 ARG PIP_CERT

@@ -14,15 +14,19 @@ RUN python3 -m venv /opt/gdr \
     && /opt/gdr/bin/pip install --no-cache-dir -c /source/constraints.txt /source 'ray[default]'
 
 FROM ${BASE}
-RUN apt-get update && apt-get install -y --no-install-recommends python3 tini wget \
+# torch compiles updates at run time, with g++, Python's headers, and openssl to hash its own headers.
+RUN apt-get update && apt-get install -y --no-install-recommends g++ openssl python3 python3-dev tini wget \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 gdr \
     && install -d -o gdr -g gdr /runs \
+    # A login shell, in which older KubeRay operators start Ray, sets PATH anew.
+    && echo 'export PATH=/opt/gdr/bin:$PATH' >/etc/profile.d/gdr.sh \
     # Without this file, a Ray head asks the cloud providers' metadata addresses where it is.
     && echo '{}' >/home/gdr/ray_bootstrap_config.yaml
 COPY --from=build /opt/gdr /opt/gdr
 COPY docker/start-ray.sh /usr/local/bin/start-ray
 ENV PATH=/opt/gdr/bin:/usr/local/bin:/usr/bin:/bin HOME=/home/gdr RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
+ENV TORCHINDUCTOR_CACHE_DIR=/tmp/torchinductor
 USER 1000:1000
 WORKDIR /runs
 ENTRYPOINT ["tini", "--"]

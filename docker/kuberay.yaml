@@ -43,8 +43,8 @@ spec:
               limits: {cpu: "2", memory: 8Gi}
   workerGroupSpecs:
     - groupName: football
-      replicas: 4
-      minReplicas: 0
+      replicas: 1
+      minReplicas: 1  # a pod with the engine, for gdr evaluate
       maxReplicas: 64
       rayStartParams:
         resources: '"{\"football\": 1}"'
@@ -61,3 +61,8 @@ spec:
               volumeMounts: *mounts
               resources:
                 limits: {cpu: "1", memory: 3Gi}
+  enableInTreeAutoscaling: true
+  autoscalerOptions:
+    idleTimeoutSeconds: 300
+    env: *env
+    securityContext: *container-security

@@ -8,6 +8,11 @@ if [ -z "${RAY_AUTH_TOKEN:-}${RAY_AUTH_TOKEN_PATH:-}" ]; then
     echo "Set RAY_AUTH_TOKEN to one secret on every node, such as the output of: openssl rand -hex 32" >&2
     exit 2
 fi
+# Ray sizes its object store by memory alone, and puts it on disk if /dev/shm is smaller. It needs 80 MB.
+fitting=$(($(df --block-size=1 --output=avail /dev/shm | tail -n 1) * 9 / 10))
+if [ "$fitting" -ge 80000000 ]; then
+    export RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES=${RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES:-$fitting}
+fi
 role=${1:-}
 case $role in
 head)

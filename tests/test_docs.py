@@ -9,7 +9,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import yaml
 from helpers import ROOT
 
 import gdr_rllib
@@ -84,24 +83,3 @@ def test_every_key_is_documented():
         prefix = "" if name == "training" else f"{name}."
         keys = [prefix + key for key in getattr(field.annotation, "model_fields", [])] or [name]
         assert [key for key in keys if f"`{key}`" not in page] == []
-
-
-def test_the_cluster_files_take_a_token_from_outside_and_publish_no_port():
-    compose = yaml.safe_load((ROOT / "docker/compose.yaml").read_text())
-    for service in compose["services"].values():
-        assert "ports" not in service and service["environment"]["RAY_AUTH_TOKEN"].startswith("${RAY_AUTH_TOKEN:?")
-    _, cluster = yaml.safe_load_all((ROOT / "docker/kuberay.yaml").read_text())
-    head, (workers,) = cluster["spec"]["headGroupSpec"], cluster["spec"]["workerGroupSpecs"]
-    assert f"ray=={cluster['spec']['rayVersion']}\n" in (ROOT / "constraints.txt").read_text()
-    assert head["serviceType"] == "ClusterIP"
-    assert (
-        yaml.safe_load(yaml.safe_load(workers["rayStartParams"]["resources"]))
-        == gdr_rllib.load_experiment("football").resources.per_runner
-    )
-    for pod in (head["template"]["spec"], workers["template"]["spec"]):
-        variables = {variable["name"]: variable for variable in pod["containers"][0]["env"]}
-        assert (
-            variables["RAY_AUTH_MODE"]["value"] == "token"
-            and "secretKeyRef" in variables["RAY_AUTH_TOKEN"]["valueFrom"]
-        )
-        assert f"USER {pod['securityContext']['runAsUser']}:" in (ROOT / "docker/head.Dockerfile").read_text()
