@@ -4,6 +4,9 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 HERE = Path(__file__).parent
+# Where Box2D has a wheel. Its release has no source, so elsewhere the `lander` extra builds box2d-py instead.
+BOX2D_WHEEL = 'python_version < "3.14" and (sys_platform == "darwin" or platform_machine == "x86_64")'
+NO_BOX2D_WHEEL = 'python_version >= "3.14" or (sys_platform != "darwin" and platform_machine != "x86_64")'
 
 setup(
     name="gdr_rllib",
@@ -17,16 +20,17 @@ setup(
     package_data={"gdr_rllib": ["py.typed", "presets/*.yaml", "workflows/reporting/*.html"]},
     entry_points={"console_scripts": ["gdr = gdr_rllib.cli.main:main"]},
     install_requires=[
-        "ray[rllib]==2.61.*",  # gdr_rllib/rllib/internals.py relies on this version's private parts
+        "ray[rllib]==2.61.*",  # the internals.py files rely on this version's private parts
         "torch>=2.13",
         "numpy>=2",
-        "box2d>=2.3.10",
+        f"box2d>=2.3.10; {BOX2D_WHEEL}",
         "cloudpickle",
         "imageio[ffmpeg]",
         "jinja2",
         "matplotlib",
-        "mujoco",
+        "mujoco<4.3",  # it has announced the removal of settotalmass, which the cheetah's model uses
         "onnx",
+        "onnxruntime",
         "optuna",
         "psutil",
         "pydantic>=2.7",
@@ -40,6 +44,7 @@ setup(
         "threadpoolctl",
     ],
     extras_require={
-        "dev": ["hypothesis", "mypy", "onnxruntime", "pytest", "pytest-xdist", "ruff", "types-PyYAML", "wheel"]
+        "dev": ["hypothesis", "mypy", "pytest", "pytest-xdist", "ruff", "types-PyYAML", "wheel"],
+        "lander": [f"box2d-py==2.3.5; {NO_BOX2D_WHEEL}"],
     },
 )
