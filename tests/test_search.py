@@ -2,15 +2,32 @@ import csv
 import json
 import signal
 import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
-from helpers import ENVIRONMENT, GDR, gdr, guess, wait_for, write_yaml
+from helpers import ENVIRONMENT, GDR, gdr, guess, in_own_network, wait_for, write_yaml
 
 import gdr_rllib
 from gdr_rllib import InputError, TrainingError
 from gdr_rllib.workflows.run_folder import RunFolder
+from gdr_rllib.workflows.search.plan import Plan, Ranking, SearchRecord
+from gdr_rllib.workflows.search.searcher import PointSearcher
 from gdr_rllib.workflows.search.stopping import StopPoorPoints
+
+WAITING_TRIALS = """
+import os, sys, threading, gdr_rllib, ray
+from helpers import wait_for
+
+def watch():
+    wait_for(lambda: sum(group["state"] == "PENDING" for group in ray.util.placement_group_table().values()) >= 11)
+    os._exit(0)
+
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+with gdr_rllib.private_ray():
+    threading.Thread(target=watch).start()
+    gdr_rllib.tune(*sys.argv[1:])
+"""
 
 
 def test_a_grid_is_interrupted_resumed_and_ranked_on_the_noisy_evaluation(tmp_path):
@@ -83,3 +100,27 @@ def test_a_point_is_stopped_or_kept_with_all_its_seeds():
 def test_a_search_whose_trials_all_diverge_says_why(ray_running, tmp_path):
     with pytest.raises(TrainingError, match=r"no point finished.*NaN"):
         gdr_rllib.tune(guess(env_kwargs={"scale": 1e30}), tmp_path / "search", space={"xi": [0.1]}, seeds=1)
+
+
+def test_optuna_fills_a_large_cluster_in_waves_that_learn_from_each_other(tmp_path):
+    plan = Plan("", {"xi": [0.0, 1.0]}, [0, 1], 24, Ranking("mean", "flicker", 0.8, 4))
+    searcher, waves = PointSearcher(SearchRecord(tmp_path, plan), lambda _: None), []
+    for _ in range(4):
+        wave = []
+        while isinstance(trial := searcher.suggest(str(len(wave))), dict):
+            wave.append(trial["point"]["xi"])
+        for number, xi in enumerate(wave):
+            searcher.on_trial_complete(str(number), {"finished": True, "score": -abs(xi - 0.3)})
+        waves.append(wave)
+    assert [(len(wave), len(set(wave))) for wave in waves] == [(12, 6)] * 4 and trial == searcher.FINISHED
+    first, *_, last = (sum(abs(xi - 0.3) for xi in wave) for wave in waves)
+    assert last < first
+
+
+def test_an_autoscaler_sees_the_demand_of_every_waiting_trial(tmp_path):
+    # A process namespace too, so that everything started inside ends with it.
+    prefix = ["--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-ec", 'ip link set lo up; exec "$@"', "-"]
+    file = write_yaml(tmp_path / "e.yaml", guess(steps=10**7))
+    command = in_own_network(*prefix, sys.executable, "-c", WAITING_TRIALS, file, tmp_path / "search")
+    done = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr

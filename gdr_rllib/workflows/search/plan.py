@@ -4,7 +4,7 @@ import itertools
 import json
 import math
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -60,20 +60,28 @@ class SearchRecord:
         self.folder, self.plan, self.path = folder, plan, folder / "search.json"
         self.points: list[Point] = []
         self.outcomes: dict[str, dict[str, Any]] = {}
+        self.chosen: dict[str, Any] = {}  # the preset that the user named, and the keys that they gave
         if self.path.exists():
             stored = read_versioned_json(self.path, SEARCH)
             for key, value in json.loads(json.dumps(asdict(plan))).items():
-                if stored["plan"][key] != value:
-                    raise InputError(
-                        f"{folder} holds a search with another {key}; "
-                        "repeat its command to resume it, or choose a new folder"
-                    )
+                if key != "experiment" and stored["plan"][key] != value:  # settings.py compares the experiment
+                    raise self.refusal(key)
+            # The order of the stored keys is the order of the grid.
+            space = {key: plan.space[key] for key in stored["plan"]["space"]}
+            self.plan = replace(plan, experiment=stored["plan"]["experiment"], space=space)
             self.points, self.outcomes = stored["points"], stored["outcomes"]
+            self.chosen = stored.get("chosen", {})
         elif folder.exists() and (not folder.is_dir() or any(entry.name != ".lock" for entry in folder.iterdir())):
             raise InputError(f"{folder} is not an empty folder; choose a new one")
 
+    def refusal(self, difference: str) -> InputError:
+        return InputError(
+            f"{self.folder} holds a search with another {difference}; "
+            "repeat its command to resume it, or choose a new folder"
+        )
+
     def save(self) -> None:
-        header = {"format": SEARCH.name, "version": SEARCH.version}
+        header = {"format": SEARCH.name, "version": SEARCH.version, "chosen": self.chosen}
         write_json(self.path, header | {"plan": asdict(self.plan), "points": self.points, "outcomes": self.outcomes})
 
     def trial_name(self, index: int, seed: int) -> str:

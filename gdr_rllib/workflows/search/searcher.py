@@ -1,6 +1,7 @@
 """Proposes trials to Tune: every seed of a point, then the next point."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,10 +37,13 @@ class PointSearcher(Searcher):
     def suggest(self, trial_id: str) -> Any:
         record = self._record
         while self._slots:
-            index, seed = self._slots.pop()
+            index, seed = self._slots[-1]
             if index == len(record.points):
+                if not self._grid and self._needs_results():
+                    return None  # Tune asks again
                 record.points.append(self._grid[index] if self._grid else self._ask_optuna())
                 record.save()
+            self._slots.pop()
             name = record.trial_name(index, seed)
             if record.outcomes.get(name, {"status": "failed"})["status"] == "failed":
                 self._running[trial_id] = name
@@ -57,6 +61,15 @@ class PointSearcher(Searcher):
         detail = outcome["error"] if outcome["score"] is None else f"score {outcome['score']:.4g}"
         self._on_trial(f"{name}: {outcome['status']}, {detail}")
 
+    def _needs_results(self) -> bool:
+        """However large the cluster, Optuna chooses a quarter of its points at a time, or its random first ones."""
+        record = self._record
+        ended = sum(any(record.point_outcomes(index)) for index in range(len(record.points)))
+        at_once = max(_RANDOM_START_POINTS, record.plan.point_count // 4)
+        if ended < _RANDOM_START_POINTS:
+            return len(record.points) >= at_once
+        return len(record.points) - ended >= at_once
+
     def _ask_optuna(self) -> Point:
         """The study is rebuilt from the record each time, so that it needs no storage of its own."""
         record, space = self._record, self._record.plan.space
@@ -67,25 +80,24 @@ class PointSearcher(Searcher):
             if isinstance(found, optuna.distributions.CategoricalDistribution)
         }
         sampler = optuna.samplers.TPESampler(
-            seed=record.plan.seeds[0] + len(record.points), n_startup_trials=_RANDOM_START_POINTS
+            seed=record.plan.seeds[0] + len(record.points), n_startup_trials=_RANDOM_START_POINTS, constant_liar=True
         )
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         study = optuna.create_study(direction="maximize", sampler=sampler)
         for index, point in enumerate(record.points):
-            scores = [
-                outcome["score"] for outcome in record.point_outcomes(index) if outcome and outcome["score"] is not None
-            ]
+            outcomes = [outcome for outcome in record.point_outcomes(index) if outcome]
+            scores = [outcome["score"] for outcome in outcomes if outcome["score"] is not None]
+            params = {key: space[key].index(value) if key in by_index else value for key, value in point.items()}
+            trial = partial(optuna.trial.create_trial, params=params, distributions=distributions)
             if scores:
-                params = {key: space[key].index(value) if key in by_index else value for key, value in point.items()}
-                study.add_trial(
-                    optuna.trial.create_trial(params=params, distributions=distributions, value=float(np.mean(scores)))
-                )
+                study.add_trial(trial(value=float(np.mean(scores))))
+            elif not outcomes:  # so that points chosen together keep apart
+                study.add_trial(trial(state=optuna.trial.TrialState.RUNNING))
         return {
             key: space[key][value] if key in by_index else value
             for key, value in study.ask(distributions).params.items()
         }
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {
-            "_on_trial": None
-        }  # Tune pickles its searcher, and the caller's function may not allow that
+        # Tune pickles its searcher, and the caller's function may not allow that.
+        return vars(self) | {"_on_trial": None}

@@ -9,13 +9,13 @@ import numpy as np
 from ray import tune
 
 from gdr_rllib.beliefs.sources import BeliefSource
-from gdr_rllib.config.loading import ExperimentFile
 from gdr_rllib.envs.shipment import Shipment
 from gdr_rllib.errors import GdrError, InputError
 from gdr_rllib.seeding import Stream
 from gdr_rllib.workflows.run import Run
 from gdr_rllib.workflows.run_folder import RunFolder, sole_writer
 from gdr_rllib.workflows.search.plan import Ranking
+from gdr_rllib.workflows.search.settings import Settings
 from gdr_rllib.workflows.training import config_for, open_run
 
 # Where an early-stopping search compares trials, as shares of the steps after the longest pretraining.
@@ -32,8 +32,7 @@ class Trial(tune.Trainable):
         self,
         config: dict[str, Any],
         *,
-        file: ExperimentFile,
-        overrides: dict[str, Any],
+        settings: Settings,
         shipment: Shipment,
         folder: Path,
         ranking: Ranking,
@@ -45,13 +44,13 @@ class Trial(tune.Trainable):
             if not (folder / "search.json").exists():
                 raise InputError(f"{folder} is not visible on every node: put it on shared storage")
             shipment.install()
-            algorithm_config = config_for(file.resolve(overrides | config["point"]), file)
+            algorithm_config = config_for(settings.resolve(config["point"]), settings.file)
             run_folder = RunFolder(folder / "trials" / config["name"])
             is_new = not (run_folder.path / "run.json").exists()
             if not is_new:
                 self._lock(run_folder.path)
             self._run = open_run(
-                algorithm_config, run_folder, self._cleanup, code_folder=file.folder if is_new else None
+                algorithm_config, run_folder, self._cleanup, code_folder=settings.file.folder if is_new else None
             )
         except GdrError as error:
             self._run = error

@@ -3,20 +3,22 @@
 import dataclasses
 import os
 import tempfile
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
-from unittest import mock
 
 from gdr_rllib.beliefs.sources import NoiseKind
+from gdr_rllib.cluster.environment import environment_variables
 from gdr_rllib.config.loading import ExperimentFile, ExperimentSource
 from gdr_rllib.config.schema import Experiment, Resources
-from gdr_rllib.errors import InputError, TrainingError
+from gdr_rllib.errors import GdrWarning, InputError, TrainingError
 from gdr_rllib.storage import write_text
 from gdr_rllib.workflows.evaluation import check_play_arguments
 from gdr_rllib.workflows.run_folder import sole_writer, stored_form
 from gdr_rllib.workflows.search.plan import Plan, Ranking, SearchRecord
+from gdr_rllib.workflows.search.settings import Settings, settings_for
 from gdr_rllib.workflows.training import start_for
 
 if TYPE_CHECKING:
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 
 DEFAULT_SPACE = {"xi": [0.0, 0.05, 0.1, 0.2]}
 _RESTARTS_PER_TRIAL = 10
+_MOST_PENDING_TRIALS = 200  # as Tune allows its own grids
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
@@ -48,7 +51,7 @@ def tune(
 ) -> list[dict[str, Any]]:
     """Search `space`, which maps dotted keys to values, and return its points, best first. The same call resumes."""
     file, overrides, out = ExperimentFile.open(experiment), dict(overrides or {}), Path(out).expanduser().resolve()
-    base = file.resolve(overrides)
+    command, base = Settings(file, overrides), file.resolve(overrides)
     check_play_arguments(None, noise, [level], episodes, 0, None)
     if rank not in ("mean", "worst-group") or not 1 <= seeds <= 1000:
         raise InputError(f"rank must be mean or worst-group, and seeds from 1 to 1000, not {rank!r} and {seeds}")
@@ -61,18 +64,27 @@ def tune(
     plan = Plan(
         stored, values, list(range(base.seed, base.seed + seeds)), optuna, Ranking(rank, noise, level, episodes)
     )
-    variants = [file.resolve(overrides | {key: value}) for key, choices in values.items() for value in choices]
-    SearchRecord(out, plan)  # refuses another search's folder before Ray starts
+    # This refuses another search's folder before Ray starts.
+    settings = settings_for(SearchRecord(out, plan), command)
+    variants = [settings.resolve({key: value}) for key, choices in values.items() for value in choices]
+    if kept := settings.kept[base.algorithm]:
+        listed = ", ".join(f"{key}={value!r:.40}" for key, value in kept.items())
+        warnings.warn(f"{out} goes on with the settings that it began with: {listed}", GdrWarning, stacklevel=2)
 
     with ExitStack() as cleanup:
         config = start_for(variants[0], file, address, cleanup)
-        factory = _placement(base, own_ray=config.spaces is not None)
+        own_ray = config.spaces is not None
+        factory = _placement(base, own_ray=own_ray)
         cleanup.enter_context(sole_writer(out))
         record = SearchRecord(out, plan)
+        settings = settings_for(record, command)
         record.save()
         pretraining = values.get("pretrain_steps") or [variant.pretraining for variant in variants]
         longest = None if optuna is None else max(pretraining)
-        _fit(record, config, file, overrides, factory, longest, on_trial)
+        # An autoscaler adds nodes for the trials that wait, and Tune would let only one wait.
+        pending = os.environ.get("TUNE_MAX_PENDING_TRIALS_PG", str(1 if own_ray else _MOST_PENDING_TRIALS))
+        with environment_variables(_TUNE_SETTINGS | {"TUNE_MAX_PENDING_TRIALS_PG": pending}):
+            _fit(record, config, settings, factory, longest, on_trial)
 
     from gdr_rllib.workflows.search.results import ranked_points, write_results
 
@@ -83,7 +95,7 @@ def tune(
         errors = (outcome["error"] for outcome in record.outcomes.values() if "error" in outcome)
         raise TrainingError(f"no point finished on all its seeds: {next(errors, 'each had a seed stopped early')}")
     write_results(record, rows)
-    write_text(out / "best.yaml", stored_form(file.resolve(overrides | rows[0]["point"])))
+    write_text(out / "best.yaml", stored_form(settings.resolve(rows[0]["point"])))
     return rows
 
 
@@ -105,8 +117,7 @@ def _placement(experiment: Experiment, *, own_ray: bool) -> Any:
 def _fit(
     record: SearchRecord,
     config: "GDRConfig",
-    file: ExperimentFile,
-    overrides: dict[str, Any],
+    settings: Settings,
     placement: Any,
     longest_pretraining: int | None,
     on_trial: Callable[[str], None],
@@ -117,23 +128,20 @@ def _fit(
     from gdr_rllib.workflows.search.stopping import StopPoorPoints
     from gdr_rllib.workflows.search.trial import Trial
 
+    file = settings.file
     travelling = dataclasses.replace(
         file, document=file.document | {key: config.source[key] for key in ("env", "likelihood")}
     )
     trainable = ray_tune.with_parameters(
         Trial,
-        file=travelling,
-        overrides=overrides,
+        settings=dataclasses.replace(settings, file=travelling),
         shipment=config.shipment,
         folder=record.folder,
         ranking=record.plan.ranking,
         longest_pretraining=longest_pretraining,
     )
     # Tune's own files are scratch, since the record and the run folders hold all that resuming needs.
-    with (
-        tempfile.TemporaryDirectory(prefix=".tune-", dir=record.folder, ignore_cleanup_errors=True) as scratch,
-        mock.patch.dict(os.environ, _TUNE_SETTINGS),
-    ):
+    with tempfile.TemporaryDirectory(prefix=".tune-", dir=record.folder, ignore_cleanup_errors=True) as scratch:
         ray_tune.Tuner(
             ray_tune.with_resources(trainable, placement),
             tune_config=ray_tune.TuneConfig(
