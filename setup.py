@@ -21,7 +21,7 @@ setup(
     entry_points={"console_scripts": ["gdr = gdr_rllib.cli.main:main"]},
     install_requires=[
         "ray[rllib]==2.61.*",  # the internals.py files rely on this version's private parts
-        "torch>=2.13",
+        "torch>=2.13,<2.15",  # for its tracing ONNX exporter, and the private loader in compiling/native.py
         "numpy>=2",
         f"box2d>=2.3.10; {BOX2D_WHEEL}",
         "cloudpickle",
@@ -44,7 +44,7 @@ setup(
         "threadpoolctl",
     ],
     extras_require={
-        "dev": ["hypothesis", "mypy", "pytest", "pytest-xdist", "ruff", "types-PyYAML", "wheel"],
+        "dev": ["hypothesis", "mlflow-skinny", "mypy", "pytest", "pytest-xdist", "ruff", "types-PyYAML", "wheel"],
         "lander": [f"box2d-py==2.3.5; {NO_BOX2D_WHEEL}"],
     },
 )

@@ -4,6 +4,7 @@ import argparse
 import json
 import subprocess
 import sys
+import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -15,6 +16,13 @@ from gdr_rllib.storage import write_json
 from gdr_rllib.workflows.run_folder import RunFolder
 
 GDR = [sys.executable, "-m", "gdr_rllib"]
+_COMMAND_SECONDS = "command_seconds.txt"
+# Drawn at random once the presets were frozen. Draw new ones if they ever help to choose a setting.
+TRAINING_SEEDS = (
+    *(681927, 55526, 771842, 608033, 752719, 910529, 835078, 821225, 741106, 387865),
+    *(282118, 436675, 59275, 273206, 150560, 280961, 594924, 805745, 235443, 353351),
+)
+TEST_SEED = 141297
 RESULTS = Path(__file__).parent / "results"
 
 
@@ -53,9 +61,11 @@ def ensure_runs(specs: Iterable[RunSpec], options: argparse.Namespace) -> list[P
         cluster = ["--address", options.address, "--set", "resources.learners=1"] if options.address else []
         if not (folder.path / "run.json").exists():
             print(f"Training {folder.path}", file=sys.stderr)
+            started = time.perf_counter()
             subprocess.run(
                 [*GDR, "train", spec.experiment, "--out", folder.path, *assignments(spec.keys()), *cluster], check=True
             )
+            (folder.path / _COMMAND_SECONDS).write_text(f"{time.perf_counter() - started:.1f}")
             return folder.path
         stored, wanted = (
             folder.experiment_file().resolve().document(),
@@ -69,6 +79,15 @@ def ensure_runs(specs: Iterable[RunSpec], options: argparse.Namespace) -> list[P
 
     with ThreadPoolExecutor(options.jobs) as pool:
         return list(pool.map(ensure, specs))
+
+
+def budget(run: Path) -> dict[str, Any]:
+    """All the steps that a run took, and where its command's time went. A resumed run has no one command."""
+    summary, clock = RunFolder(run).summary(), run / _COMMAND_SECONDS
+    names = ("env_steps", "estimator_steps", "validation_steps", "precision", "train_seconds", "compile_seconds")
+    return {name: summary[name] for name in names} | {
+        "command_seconds": float(clock.read_text()) if clock.exists() else None
+    }
 
 
 def publish(name: str, results: Any) -> None:

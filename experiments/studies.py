@@ -44,7 +44,9 @@ SCALES = {
         suffix="",
         seeds={LANDER: 5, CHEETAH: 3, FOOTBALL: 2},
         downscaling={
+            LANDER: {"belief": "simulated"},
             CHEETAH: {
+                "belief": "simulated",
                 "steps": 200_000,
                 "pretrain_steps": 20_000,
                 "xi": 0.2,
@@ -54,14 +56,14 @@ SCALES = {
                 "validation.count": 10,
                 "validation.episodes": 12,
             },
-            FOOTBALL: {"resources.env_runners": 0},
+            FOOTBALL: {"belief": "simulated", "resources.env_runners": 0},
         },
         test_episodes={LANDER: 100, CHEETAH: 24, FOOTBALL: 100},
         football_methods=("gdr", "g-exact", "g-belief"),
         budgets=(0.05, 0.2, 0.35),
         pretraining=(20_000, 100_000, 180_000),
         best_agents={
-            LANDER: {"algorithm": "ppo"},
+            LANDER: {"algorithm": "ppo", "belief": "learned"},
             CHEETAH: {"belief": "learned"},  # training on wrong beliefs as well scored less on a tuning seed
         },
     ),

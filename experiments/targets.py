@@ -9,27 +9,15 @@ from typing import Any
 import numpy as np
 
 import gdr_rllib
-from experiments.runs import RunSpec, add_run_options, ensure_runs, publish
-from experiments.studies import FOOTBALL, SCALES
+from experiments.runs import TEST_SEED, TRAINING_SEEDS, RunSpec, add_run_options, budget, ensure_runs, publish
 from gdr_rllib.seeding import Stream, random_stream
 from gdr_rllib.workflows.evaluation import TrainedRun
 
 OWN_ENVS = Path(__file__).parent / "own_envs"
 
 
-def learning(specs: list[RunSpec], options: argparse.Namespace, episodes: int = 100) -> list[dict[str, Any]]:
-    rows = []
-    for spec, run in zip(specs, ensure_runs(specs, options), strict=True):
-        simulated, learned = gdr_rllib.evaluate(run, levels=[0], episodes=episodes)
-        names = ("mean_return", "standard_error", "worst_group_return")
-        rows.append(
-            {"seed": spec.seed, **{name: simulated[name] for name in names}, "learned_belief": learned["mean_return"]}
-        )
-    return rows
-
-
 def play_exported(run: Path, *, episodes: int, wrong_hint: bool = False, switch_at: int | None = None) -> np.ndarray:
-    """Returns [episodes, groups] of the exported `Agent`, which gets bare observations and no reward."""
+    """Scores [rounds, groups] of the exported `Agent`. It gets bare observations, and the reward only if it asks."""
     trained = TrainedRun(run)
     pool, model = trained.pool, trained.experiment.task_model()
     with tempfile.TemporaryDirectory() as folder:
@@ -37,70 +25,73 @@ def play_exported(run: Path, *, episodes: int, wrong_hint: bool = False, switch_
     groups, returns = model.group_count, np.zeros(episodes)
     for number in range(episodes):
         # The same task and start as this episode has under `gdr evaluate`.
-        rng, group = random_stream(0, Stream.TEST_EPISODES, 1, number), number % groups
+        rng, group = random_stream(TEST_SEED, Stream.TEST_EPISODES, 1, number), number % groups
         instance = pool.acquire(model.draw_task(group, rng))
         observation, _ = instance.env.reset(seed=int(rng.integers(2**32)))
         other = (group + int(rng.integers(1, groups))) % groups
         hint = np.where(np.arange(groups) == other, 0.8, 0.2 / (groups - 1)) if wrong_hint else None
         agent.reset()
+        reward = None
         for step in range(instance.episode_steps):
             if step == switch_at:
                 pool.switch(instance, model.draw_task(other, rng))
-            observation, reward, terminated, truncated, _ = instance.env.step(agent.act(observation, likelihood=hint))
+            action = agent.act(observation, reward if agent.uses_reward else None, hint)
+            observation, reward, terminated, truncated, info = instance.env.step(action)
             returns[number] += reward
             if terminated or truncated:
                 break
+        if trained.experiment.score == "success":
+            returns[number] = info["is_success"]
         pool.release(instance)
     return returns.reshape(-1, groups)
 
 
-def deployment(
-    specs: list[RunSpec], options: argparse.Namespace, *, episodes: int, switch_at: int | None
+def deployed(
+    specs: list[RunSpec],
+    options: argparse.Namespace,
+    *,
+    episodes: int,
+    shares: bool = True,
+    switch_at: int | None = None,
 ) -> list[dict[str, Any]]:
+    """With `shares`, also what is kept of the exact belief's score: bare, under a wrong hint, and after a switch."""
     rows = []
     for spec, run in zip(specs, ensure_runs(specs, options), strict=True):
-        (exact,) = gdr_rllib.evaluate(run, belief="exact", episodes=episodes)
-        bare, reference = play_exported(run, episodes=episodes), exact["mean_return"]
+        bare = play_exported(run, episodes=episodes)
         row = {
             "seed": spec.seed,
-            "exact_belief_return": reference,
-            "bare": bare.mean() / reference,
-            "bare_worst_group": min(bare.mean(0) / list(exact["group_returns"].values())),
-            "wrong_hint": play_exported(run, episodes=episodes, wrong_hint=True).mean() / reference,
+            "score": bare.mean(),
+            "standard_error": np.sqrt(bare.var(0, ddof=1).mean() / bare.size),
+            "worst_group": bare.mean(0).min(),
         }
-        if switch_at is not None:
-            row["switch"] = play_exported(run, episodes=episodes, switch_at=switch_at).mean() / reference
-        rows.append(row)
+        if shares:
+            reference = gdr_rllib.evaluate(run, belief="exact", episodes=episodes, seed=TEST_SEED)[0]["mean_return"]
+            row["bare"] = bare.mean() / reference
+            row["wrong_hint"] = play_exported(run, episodes=episodes, wrong_hint=True).mean() / reference
+            if switch_at is not None:
+                row["switch"] = play_exported(run, episodes=episodes, switch_at=switch_at).mean() / reference
+        rows.append(row | budget(run))
     return rows
 
 
 def own_environments(options: argparse.Namespace) -> dict[str, Any]:
     return {
-        path.stem: {
-            method: learning([RunSpec(str(path), method, seed) for seed in range(3)], options)
-            for method in ("gdr", "no-belief")
-        }
+        path.stem: deployed(seeds(str(path), 3), options, episodes=102, shares=False)
         for path in sorted(OWN_ENVS.glob("*.yaml"))
     }
 
 
 def seeds(experiment: str, count: int, **overrides: Any) -> list[RunSpec]:
-    return [RunSpec(experiment, "gdr", seed, overrides) for seed in range(count)]
+    return [RunSpec(experiment, "gdr", seed, overrides) for seed in TRAINING_SEEDS[:count]]
 
 
 TARGETS: dict[str, Callable[[argparse.Namespace], Any]] = {
-    "lander-dqn": lambda options: learning(seeds("lunar-lander", 5), options),
-    "lander-dqn-float32": lambda options: learning(
-        seeds("lunar-lander", 3, **{"training.precision": "float32"}), options
+    "lander-dqn": lambda options: deployed(seeds("lunar-lander", 20), options, episodes=100),
+    "lander-ppo": lambda options: deployed(seeds("lunar-lander", 3, algorithm="ppo"), options, episodes=100),
+    "cheetah-sac": lambda options: deployed(seeds("half-cheetah", 1), options, episodes=36, switch_at=500),
+    "football-ppo": lambda options: deployed(
+        seeds("football", 1, **{"resources.env_runners": 0}), options, episodes=200, shares=False
     ),
-    "lander-ppo": lambda options: learning(seeds("lunar-lander", 3, algorithm="ppo"), options),
-    "cheetah-sac": lambda options: learning(seeds("half-cheetah", 3), options),
-    "football-ppo": lambda options: learning(SCALES["small"].runs(FOOTBALL, "gdr"), options, episodes=200),
-    "lander-agent": lambda options: deployment(seeds("lunar-lander", 3), options, episodes=300, switch_at=None),
-    "lander-ppo-agent": lambda options: deployment(
-        seeds("lunar-lander", 3, algorithm="ppo"), options, episodes=300, switch_at=None
-    ),
-    "cheetah-agent": lambda options: deployment(seeds("half-cheetah", 3), options, episodes=36, switch_at=500),
     "own-environments": own_environments,
 }
 

@@ -25,12 +25,13 @@ _HOMES = {
     "ActuatorFault": "envs.faults",
     "ScaledPhysics": "envs.faults",
     "BeliefEnv": "sampling.gym_env",
-    "GDRDQN": "algorithms.algorithms",
-    "GDRSAC": "algorithms.algorithms",
-    "GDRPPO": "algorithms.algorithms",
-    "GDRDQNConfig": "algorithms.algorithms",
-    "GDRSACConfig": "algorithms.algorithms",
-    "GDRPPOConfig": "algorithms.algorithms",
+    "AmbiguitySet": "robust.ambiguity",
+    "GDREnvRunner": "sampling.env_runner",
+    **{
+        f"GDR{name.upper()}{kind}": f"algorithms.{name}.{home}"
+        for name in ("dqn", "sac", "ppo")
+        for kind, home in (("", "config"), ("Config", "config"), ("Learner", "learner"), ("Module", "module"))
+    },
     "WorstCaseBelief": "algorithms.connectors",
     "RobustAdvantage": "algorithms.connectors",
     "add_adversary": "algorithms.stock",

@@ -19,6 +19,7 @@ class Stream(IntEnum):
     TUNING_EPISODES = 8
     TEST_EPISODES = 9
     CHECKS = 10
+    LAYERS = 11
 
 
 def random_stream(seed: int, purpose: Stream, *key: int) -> np.random.Generator:

@@ -3,13 +3,30 @@
 Both codecs are plain data, so an exported agent needs no environment to use them.
 """
 
+import functools
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gdr_rllib.errors import InputError
+
+MASK_KEY = "action_mask"
+
+
+class Leaf(NamedTuple):
+    """One array of an observation, and where it lies once flattened."""
+
+    path: tuple[Any, ...]
+    shape: tuple[int, ...]  # of the one-hot vector, for choices
+    columns: slice
+
+
+def part_at(nested: Any, path: tuple[Any, ...]) -> Any:
+    """A leaf's part of an observation, or of its space."""
+    return functools.reduce(operator.getitem, path, nested)
 
 
 class ObservationCodec:
@@ -17,12 +34,18 @@ class ObservationCodec:
 
     {"kind": "array", "shape": [...]}, {"kind": "choices", "shape": [...], "counts": [...], "starts": [...]},
     {"kind": "dict", "keys": [...], "parts": [...]} and {"kind": "tuple", "parts": [...]}.
-    Each choice becomes a one-hot vector.
+    Each choice becomes a one-hot vector. `holds_bytes` numbers the leaves whose type is uint8.
     """
 
-    def __init__(self, layout: dict[str, Any]) -> None:
-        self.layout = layout
-        self.size = _flat_size(layout)
+    def __init__(self, layout: dict[str, Any], holds_bytes: Sequence[int] = ()) -> None:
+        self.layout, self.holds_bytes = layout, list(holds_bytes)
+        self.leaves: list[Leaf] = []
+        self.size = 0
+        for path, shape in _shapes(layout, ()):
+            start, self.size = self.size, self.size + math.prod(shape)
+            self.leaves.append(Leaf(path, shape, slice(start, self.size)))
+        self.byte_leaves = [self.leaves[index] for index in holds_bytes]
+        self.images = [leaf for leaf in self.leaves if len(leaf.shape) + (leaf in self.byte_leaves) >= 3]
         self._array_shape = tuple(layout["shape"]) if layout["kind"] == "array" else None
 
     def flatten(self, observation: Any) -> np.ndarray:
@@ -31,10 +54,12 @@ class ObservationCodec:
         return _flatten(self.layout, observation, "observation")
 
 
-def _flat_size(layout: dict[str, Any]) -> int:
+def _shapes(layout: dict[str, Any], path: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], tuple[int, ...]]]:
     if "parts" in layout:
-        return sum(map(_flat_size, layout["parts"]))
-    return int(sum(layout["counts"]) if layout["kind"] == "choices" else math.prod(layout["shape"]))
+        for key, part in zip(layout.get("keys", range(len(layout["parts"]))), layout["parts"], strict=True):
+            yield from _shapes(part, (*path, key))
+    else:
+        yield path, (sum(layout["counts"]),) if layout["kind"] == "choices" else tuple(layout["shape"])
 
 
 def _flatten(layout: dict[str, Any], value: Any, name: str) -> np.ndarray:
@@ -65,19 +90,22 @@ def _flatten(layout: dict[str, Any], value: Any, name: str) -> np.ndarray:
 
 
 class DiscreteActions:
-    """Action index `i` means `table[i]`."""
+    """Action index `i` means `table[i]`. `in_env_units` and `features` work on arrays and on tensors."""
 
     def __init__(self, table: np.ndarray) -> None:
         self.table = table
         self.size = len(table)
-        self._one_hot = np.eye(self.size, dtype=np.float32)
+        self.one_hot = np.eye(self.size, dtype=np.float32)
 
-    def decode(self, actions: np.ndarray) -> Sequence[Any]:
-        decoded = self.table[actions]
-        return decoded.tolist() if decoded.ndim == 1 else list(decoded)
+    def in_env_units(self, actions: Any) -> Any:
+        return self.table[actions]
 
-    def features(self, actions: np.ndarray) -> np.ndarray:
-        return self._one_hot[actions]
+    def features(self, actions: Any) -> Any:
+        return self.one_hot[actions]
+
+    def commands(self, actions: np.ndarray) -> Sequence[Any]:
+        """Each row of `in_env_units`, in the form that the environment's `step` takes."""
+        return actions.tolist() if actions.ndim == 1 else list(actions.astype(self.table.dtype, copy=False))
 
     def state(self) -> dict[str, Any]:
         return {"table": self.table}
@@ -89,19 +117,23 @@ class ContinuousActions:
     def __init__(self, low: np.ndarray, high: np.ndarray) -> None:
         self.low, self.high = low, high
         self.size = low.size
-        bounded = (np.isfinite(low) & np.isfinite(high)).ravel()
+        self.flat_low, self.flat_high = low.ravel(), high.ravel()
+        bounded = np.isfinite(self.flat_low) & np.isfinite(self.flat_high)
         self.bounded = bool(bounded.all())
-        lowest, highest = np.where(bounded, low.ravel(), -1), np.where(bounded, high.ravel(), 1)
+        lowest, highest = np.where(bounded, self.flat_low, -1), np.where(bounded, self.flat_high, 1)
         self.center, self.half_range = highest / 2 + lowest / 2, highest / 2 - lowest / 2
-        self.scaled_low = np.where(bounded, -1, low.ravel()).astype(np.float32)
-        self.scaled_high = np.where(bounded, 1, high.ravel()).astype(np.float32)
+        self.scaled_low = np.where(bounded, -1, self.flat_low).astype(np.float32)
+        self.scaled_high = np.where(bounded, 1, self.flat_high).astype(np.float32)
 
-    def decode(self, actions: np.ndarray) -> Sequence[Any]:
-        decoded = (self.center + self.half_range * actions).reshape(-1, *self.low.shape)
-        return list(np.minimum(np.maximum(decoded, self.low), self.high).astype(self.low.dtype, copy=False))
+    def in_env_units(self, actions: Any) -> Any:
+        return (self.center + self.half_range * actions).clip(self.flat_low, self.flat_high)
 
-    def features(self, actions: np.ndarray) -> np.ndarray:
-        return np.minimum(np.maximum(actions, self.scaled_low), self.scaled_high)
+    def features(self, actions: Any) -> Any:
+        return actions.clip(self.scaled_low, self.scaled_high)
+
+    def commands(self, actions: np.ndarray) -> Sequence[Any]:
+        # Clipped again, since a float64 bound may lie between two float32 numbers.
+        return list(actions.reshape(-1, *self.low.shape).astype(self.low.dtype).clip(self.low, self.high))
 
     def state(self) -> dict[str, Any]:
         return {"low": self.low, "high": self.high}
@@ -111,11 +143,18 @@ class Spaces:
     def __init__(self, observations: ObservationCodec, actions: DiscreteActions | ContinuousActions) -> None:
         self.observations, self.actions = observations, actions
         self.discrete = isinstance(actions, DiscreteActions)
+        masks = (leaf.columns for leaf in observations.leaves if leaf.path == (MASK_KEY,))
+        self.mask_columns = next(masks, None)
+
+    def decode(self, actions: np.ndarray) -> Sequence[Any]:
+        """From the networks' actions to the environment's."""
+        return self.actions.commands(self.actions.in_env_units(actions))
 
     def state(self) -> dict[str, Any]:
-        return {"observations": self.observations.layout, "actions": self.actions.state()}
+        observations = {"observations": self.observations.layout, "holds_bytes": self.observations.holds_bytes}
+        return observations | {"actions": self.actions.state()}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Spaces":
         codec = DiscreteActions if "table" in state["actions"] else ContinuousActions
-        return cls(ObservationCodec(state["observations"]), codec(**state["actions"]))
+        return cls(ObservationCodec(state["observations"], state.get("holds_bytes", ())), codec(**state["actions"]))

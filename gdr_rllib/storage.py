@@ -12,6 +12,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
+from gdr_rllib import version_1
 from gdr_rllib.errors import DamagedFileError, InputError
 
 PARTIAL_SUFFIX = ".partial"
@@ -31,9 +32,9 @@ class Format(NamedTuple):
             )
 
 
-CHECKPOINT = Format("gdr checkpoint", 1)
-AGENT = Format("gdr agent", 1)
-RUN = Format("gdr run", 1)
+CHECKPOINT = Format("gdr checkpoint", 2)
+AGENT = Format("gdr agent", 2)
+RUN = Format("gdr run", 2)
 EVALUATION = Format("gdr evaluation", 2)
 SEARCH = Format("gdr search", 1)
 
@@ -113,6 +114,8 @@ def load_state(path: Path, expected: Format) -> dict[str, Any]:
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise DamagedFileError(f"{path} is damaged: {error}") from None
     expected.check(document["format"], document["version"], path)
+    if document["version"] == 1:
+        return version_1.agent(document["state"]) if expected == AGENT else version_1.checkpoint(document["state"])
     return dict(document["state"])
 
 

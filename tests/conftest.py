@@ -1,8 +1,9 @@
+import os
 import signal
 
 import pytest
 import torch
-from helpers import cart
+from helpers import ENVIRONMENT, cart
 from hypothesis import settings
 
 import gdr_rllib
@@ -11,6 +12,9 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its children
 torch.set_num_threads(1)
+# Tests that only begin a long run would spend their time compiling it. test_compiling.py brings the compiler back.
+os.environ["CXX"] = ENVIRONMENT["CXX"] = "no-compiler"
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # one of the manual's examples runs it
 
 
 @pytest.fixture(scope="session")

@@ -1,16 +1,22 @@
 """Experiments and commands that several test files share."""
 
+import contextlib
 import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
+import torch
 import yaml
 
+import gdr_rllib
+from gdr_rllib.algorithms.preflight import check_before_ray
 from gdr_rllib.config.loading import load_experiment
+from gdr_rllib.sampling.env_runner import GDREnvRunner
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
@@ -33,6 +39,7 @@ def guess(algorithm="dqn", *, training=None, env_kwargs=None, **keys):
         "env_kwargs": {"continuous": algorithm == "sac"} | (env_kwargs or {}),
         "algorithm": algorithm,
         "steps": 1024,
+        "belief": "simulated",
         "tasks": {"zero": {"target": 0}, "one": {"target": 1}},
         "groups": {"left": ["zero"], "right": ["one"]},
         "training": small | {"updates_per_step": 0.25, "target_period": 8} | (training or {}),
@@ -54,9 +61,43 @@ def cart(algorithm="sac", *, env_kwargs=None, training=None, **keys):
 
 
 def build(document):
-    from gdr_rllib.algorithms.algorithms import CONFIG_CLASSES
+    return config_of(document).build_algo()
 
-    return CONFIG_CLASSES[load_experiment(document).algorithm]().experiment(document).build_algo()
+
+def config_of(document):
+    return getattr(gdr_rllib, f"GDR{load_experiment(document).algorithm.upper()}Config")().experiment(document)
+
+
+@contextlib.contextmanager
+def built(source):
+    algorithm = build(source) if isinstance(source, dict) else source.build_algo()
+    try:
+        yield algorithm
+    finally:
+        algorithm.stop()
+
+
+def weights_after(source, part=""):
+    with built(source) as algorithm:
+        run_to_end(algorithm)
+        weights = algorithm.get_state()["learner"]["networks"]
+    return np.concatenate([array.ravel() for name, array in weights.items() if part in name])
+
+
+def replayed(algorithm):
+    return algorithm.on_learner(
+        lambda learner: learner.replay.at(torch.arange(len(learner.replay))).observations.numpy()
+    )
+
+
+def learner_of(document, device="cpu"):
+    """A built Learner, with no Ray around it."""
+    config = check_before_ray(config_of(document).learners(num_gpus_per_learner=int(device == "cuda")))
+    learner = config.learner_class(
+        config=config, module_spec=config.get_rl_module_spec(spaces=GDREnvRunner(config=config).get_spaces())
+    )
+    learner.build()
+    return learner
 
 
 def run_to_end(algorithm):

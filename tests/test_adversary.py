@@ -7,6 +7,7 @@ from scipy.optimize import linprog
 
 from gdr_rllib import InputError, worst_case_belief
 from gdr_rllib.robust.adversary import Adversary, autograd_probe
+from gdr_rllib.robust.ambiguity import AmbiguitySet, MaxNormBall
 
 seeds, group_counts, budgets = st.integers(0, 2**31), st.integers(2, 18), st.floats(0, 1, width=32)
 
@@ -69,8 +70,8 @@ def test_the_training_default_also_looks_inside_the_set():
     def value(p):
         return (p[:, 0] - 0.9).square()
 
-    attack = Adversary(slice(None), 0.4).attack(autograd_probe(value), beliefs)
-    np.testing.assert_allclose(attack.inputs[:, 0], 0.9, atol=1e-5)
+    attack = Adversary(0.4).attack(autograd_probe(value), beliefs)
+    np.testing.assert_allclose(attack.point[:, 0], 0.9, atol=1e-5)
 
 
 def test_the_sign_search_steps_downhill():
@@ -80,11 +81,24 @@ def test_the_sign_search_steps_downhill():
 
 
 @pytest.mark.parametrize("search", ["frank-wolfe", "sign"])
-def test_state_r_moves_only_the_state_and_within_its_box(search):
-    inputs = torch.tensor([[1.0, 2.0, 0.5, 0.5]])
-    probe = autograd_probe(lambda x: x @ torch.tensor([1.0, -1.0, 5.0, 0.0]))
-    attack = Adversary(slice(0, 2), 0.1, "state", search, steps=10).attack(probe, inputs)
-    np.testing.assert_allclose(attack.inputs, [[0.9, 2.1, 0.5, 0.5]], atol=1e-6)
+def test_state_r_moves_the_state_within_its_box(search):
+    probe = autograd_probe(lambda state: state @ torch.tensor([1.0, -1.0]))
+    attack = Adversary(0.1, MaxNormBall, "state", search, steps=10).attack(probe, torch.tensor([[1.0, 2.0]]))
+    np.testing.assert_allclose(attack.point, [[0.9, 2.1]], atol=1e-6)
+
+
+class Contamination(AmbiguitySet):
+    def lowest_corner(self, gradient):
+        return self.center.lerp(torch.eye(gradient.shape[1], dtype=gradient.dtype)[gradient.argmin(1)], self.radius)
+
+
+@given(seeds, st.sampled_from([2, 3, 7]), budgets)
+def test_every_number_of_groups_is_searched_in_the_set_that_was_given(seed, groups, xi):
+    rng = np.random.default_rng(seed)
+    beliefs = torch.from_numpy(rng.dirichlet(np.full(groups, 5.0), 8))
+    values = torch.from_numpy(rng.normal(size=beliefs.shape))
+    attack = Adversary(xi, Contamination).attack(autograd_probe(lambda p: (p * values).sum(1)), beliefs)
+    np.testing.assert_allclose(attack.value, (1 - xi) * attack.nominal_value + xi * values.amin(1), atol=1e-9)
 
 
 def test_leaks_no_gradient_and_works_without_one():

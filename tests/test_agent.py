@@ -4,15 +4,15 @@ import sys
 
 import imageio.v3 as imageio
 import numpy as np
-import onnxruntime
 import pytest
 import tiny_envs
 from helpers import cart, guess
 
 import gdr_rllib
 from gdr_rllib import Agent, InputError
-from gdr_rllib.beliefs.sources import BeliefSource
-from gdr_rllib.deploy.agent_state import AgentState
+from gdr_rllib.beliefs.kinds import BeliefSource
+from gdr_rllib.deploy.agent_file import AgentFile
+from gdr_rllib.deploy.session import open_graph
 from gdr_rllib.sampling.hlmdp import LatentEnvs
 from gdr_rllib.workflows.evaluation import TrainedRun
 from gdr_rllib.workflows.run_folder import RunFolder
@@ -39,10 +39,10 @@ class Tap:
 def assert_three_paths_agree(run, folder, kind="learned"):
     trained, agent = TrainedRun(run), Agent.load(folder)
     session, described = (
-        onnxruntime.InferenceSession(folder / "agent.onnx"),
+        open_graph((folder / "agent.onnx").read_bytes()),
         json.loads((folder / "agent.json").read_text()),
     )
-    envs = LatentEnvs(trained.pool, BeliefSource(kind), size=1, estimator=trained.agent.estimator)
+    envs = LatentEnvs(trained.pool, BeliefSource(kind), size=1, estimator=trained.estimator)
     envs._keeps_raw = True
     for episode in range(4):
         envs.begin(0, np.random.default_rng(episode))
@@ -60,12 +60,12 @@ def assert_three_paths_agree(run, folder, kind="learned"):
             inputs = {name: np.array(value, np.float32) for name, value in (given | carried).items()}
             onnx_action, onnx_belief, carried["belief_state"], carried["history"] = session.run(None, inputs)
             action = agent.act(observation, reward, hint)
-            step = envs.step(trained.agent.policy.act(envs.observations()), np.array([0]))
+            step = envs.step(trained.policy.act(envs.observations()), np.array([0]))
             ended = step.terminated[0] or step.truncated[0]
             hint = tiny_envs.cart_likelihood(*step.observed.raw[0]) if kind == "fused" else None
 
             assert trained.pool.action_space.contains(action)
-            np.testing.assert_array_equal(action, tap.action)
+            np.testing.assert_allclose(action, tap.action, atol=2e-3)
             np.testing.assert_allclose(onnx_action[0], tap.action, atol=2e-3)
             np.testing.assert_allclose([agent.belief, onnx_belief[0]], [belief, belief], atol=2e-3)
         instance.env = tap.env
@@ -86,10 +86,10 @@ def test_agent_onnx_and_training_act_alike(cart_run, exported, kind):
             method="dr",
             groups={"a": ["forward"], "b": ["forward", "backward"], "c": ["backward"]},
         ),
-        cart("ppo", steps=2048),
+        cart("ppo", steps=2048, group_weights={"normal": 0.9, "reversed": 0.1}),
         guess("ppo", steps=2048),
     ],
-    ids=["dqn-dict-dr", "ppo-continuous", "ppo-reward-only"],
+    ids=["dqn-dict-dr", "ppo-continuous-weighted", "ppo-reward-only"],
 )
 def test_they_act_alike_for_other_heads_and_spaces(document, ray_running, tmp_path):
     gdr_rllib.train(document, tmp_path / "run")
@@ -135,7 +135,7 @@ def test_the_exported_policy_is_the_best_on_validation_after_pretraining(ray_run
         row for row in RunFolder(tmp_path / "run").history() if row["env_steps"] > 1024 and "validation_score" in row
     ]
     best = max(reversed(rows), key=lambda row: row["validation_score"])
-    assert AgentState.load(gdr_rllib.export(tmp_path / "run", tmp_path / "agent")).env_steps == best["env_steps"]
+    assert AgentFile.load(gdr_rllib.export(tmp_path / "run", tmp_path / "agent")).env_steps == best["env_steps"]
 
 
 @pytest.mark.parametrize(
@@ -148,7 +148,6 @@ def test_the_exported_policy_is_the_best_on_validation_after_pretraining(ray_run
         ("x",),
         (None,),
         ({"x": 1},),
-        ([3e38],),
         ([0.1], np.nan),
         ([0.1], 0, [1, -1]),
         ([0.1], 0, [1]),
@@ -173,13 +172,15 @@ def test_an_outside_likelihood_alone(exported):
     np.testing.assert_allclose(agent.belief, 0.5)
 
 
-def test_runs_with_only_numpy_and_safetensors(exported):
+def test_runs_with_only_numpy_safetensors_and_onnx_runtime(exported, tmp_path):
     absent = ["ray", "torch", "gymnasium", "mujoco", "Box2D", "pydantic", "yaml", "scipy", "onnx"]
     program = f"import sys; sys.modules.update(dict.fromkeys({absent}))\n"
     program += "from gdr_rllib import Agent; print(Agent.load(sys.argv[1]).act([0.5])[0])"
+    environment = {"HOME": str(tmp_path)}
     printed = subprocess.run(
-        [sys.executable, "-c", program, exported], capture_output=True, text=True, check=True
+        [sys.executable, "-c", program, exported], env=environment, capture_output=True, text=True, check=True
     ).stdout
+    assert list(tmp_path.iterdir()) == []  # ONNX Runtime's telemetry would leave its device id here
     assert float(printed) == pytest.approx(Agent.load(exported).act([0.5])[0])
 
 

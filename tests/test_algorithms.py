@@ -1,4 +1,3 @@
-import contextlib
 import os
 
 import gymnasium as gym
@@ -7,7 +6,7 @@ import pytest
 import ray
 import tiny_envs
 import torch
-from helpers import build, guess, run_to_end, wait_for
+from helpers import build, built, guess, replayed, run_to_end, wait_for, weights_after
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.core.learner.learner import Learner
 from ray.rllib.core.rl_module.rl_module import RLModule
@@ -18,25 +17,6 @@ from gdr_rllib.robust.methods import METHODS
 
 pytestmark = pytest.mark.usefixtures("ray_running")
 every_algorithm = pytest.mark.parametrize("algorithm", ["dqn", "sac", "ppo"])
-
-
-@contextlib.contextmanager
-def built(document):
-    algorithm = build(document)
-    try:
-        yield algorithm
-    finally:
-        algorithm.stop()
-
-
-def weights_after(document):
-    with built(document) as algorithm:
-        run_to_end(algorithm)
-        return np.concatenate([array.ravel() for array in algorithm.get_state()["learner"]["networks"].values()])
-
-
-def replayed(algorithm):
-    return algorithm.on_learner(lambda learner: learner.trainer.replay.contents().observations.numpy().copy())
 
 
 @pytest.mark.parametrize(("algorithm", "continuous"), [("dqn", False), ("sac", True), ("ppo", False), ("ppo", True)])
@@ -98,8 +78,9 @@ def test_the_policy_that_acts_is_the_one_that_is_trained(algorithm):
             and isinstance(module, RLModule)
             and trained.on_learner(lambda found: isinstance(found, Learner))
         )
-        outputs = module.forward_inference({"obs": observations})
-        head, acted = outputs["action_dist_inputs"], trained.policy.act(observations.numpy())
+        with torch.no_grad():
+            outputs = module.forward_inference({"obs": observations})
+        head, acted = outputs["action_dist_inputs"], trained.env_runner.module.policy.act(observations.numpy())
     np.testing.assert_allclose(acted, head[:, :1].tanh() if algorithm == "sac" else head.argmax(1), atol=1e-5)
     np.testing.assert_allclose(outputs["actions"], 20 + 10 * acted if algorithm == "sac" else 5 + acted, rtol=1e-6)
 
@@ -115,8 +96,8 @@ def test_remote_runners_switch_phase_at_the_global_step_share_no_stream_and_keep
     assert len(np.unique(rows[:, 0])) > 2040  # the state is noise from each episode's own stream
     by_env = rows.reshape(-1, 8, 16, 3).transpose(1, 0, 2, 3).reshape(8, -1, 3)
     is_exact = np.isin(by_env[..., 1], (0, 1)) & (by_env[..., 1:].min(-1) == 0)
-    # The first episode that begins at or after global step 1000 begins at each environment's step 130.
-    assert is_exact[:, :130].all() and not is_exact[:, 130:].any()
+    # Global step 1000 is each environment's step 125, in the middle of an episode.
+    assert is_exact[:, :125].all() and not is_exact[:, 125:].any()
 
 
 def test_runs_with_adjacent_seeds_share_no_episode():
@@ -158,7 +139,7 @@ def test_several_ppo_learners_stay_in_step_and_learn():
     ) as algorithm:
         run_to_end(algorithm)
         first, second = (
-            result.get() for result in algorithm.learner_group.foreach_learner(lambda learner: learner.trainer.state())
+            result.get() for result in algorithm.learner_group.foreach_learner(lambda learner: learner.whole_state())
         )
         np.testing.assert_equal(first, second)
         assert algorithm.progress.best.score > 8
@@ -230,7 +211,7 @@ def test_a_request_that_the_cluster_cannot_meet_gets_a_message():
 
 def test_a_diverging_run_stops_with_a_message(tmp_path):
     with pytest.raises(TrainingError, match="NaN or infinite"):
-        gdr_rllib.train(guess(env_kwargs={"scale": 1e30}), tmp_path / "run")
+        gdr_rllib.train(guess(training={"lr": 1e30}), tmp_path / "run")
 
 
 @pytest.mark.parametrize(("xi", "best_action"), [(0.0, 1), (0.2, 0)])
@@ -272,7 +253,11 @@ def test_dqn_reaches_the_tabular_fixed_point_of_its_target(xi, best_action):
     )
     with built(document) as algorithm:
         run_to_end(algorithm)
-        q = algorithm.policy.network
+        module = algorithm.get_module()
+
+    def q(observations):
+        return (module.policy(torch.from_numpy(observations)) * module.reward_scale).detach().numpy()
+
     learned = q(np.array([[1, 0, 0.5, 0.5]], np.float32))[0]
     np.testing.assert_allclose(learned, first, rtol=0.05)
     assert learned.argmax() == best_action

@@ -42,6 +42,7 @@ def comparable(state):
     progress = state["progress"] | {
         "train_seconds": 0,
         "learner_seconds": 0,
+        "compile_seconds": 0,
         "validations": [found["score"] for found in state["progress"]["validations"]],
     }
     return state | {"progress": progress, "iteration": 0}
@@ -80,7 +81,8 @@ def test_rllibs_own_save_and_restore_are_whole(algorithm, ray_running, tmp_path)
     np.testing.assert_equal(comparable(restored.get_state()), comparable(original.get_state()))
     assert restored.progress.estimator is not None and 0 < restored.xi <= 0.2
     assert (
-        RLModule.from_checkpoint(tmp_path / "learner_group/learner/rl_module/default_policy").networks.sizes.belief == 2
+        RLModule.from_checkpoint(tmp_path / "learner_group/learner/rl_module/default_policy").architecture.belief_size
+        == 2
     )
 
     (tmp_path / "gdr_state.safetensors").unlink()
@@ -257,7 +259,7 @@ def test_evaluating_and_exporting_unpickle_nothing(cart_run, tmp_path):
     program = (
         "import sys, gdr_rllib\n"
         "sys.addaudithook(lambda event, _: event == 'pickle.find_class' and sys.exit('unpickled'))\n"
-        "gdr_rllib.evaluate(sys.argv[1], episodes=2); gdr_rllib.export(sys.argv[1], sys.argv[2])\n"
-        "assert not {'ray', 'torch'} & set(sys.modules)"
+        "gdr_rllib.export(sys.argv[1], sys.argv[2]); assert 'torch' not in sys.modules\n"
+        "gdr_rllib.evaluate(sys.argv[1], episodes=2); assert 'ray' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program, cart_run, tmp_path / "agent"], env=ENVIRONMENT, check=True)

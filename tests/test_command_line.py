@@ -169,7 +169,8 @@ def test_solve_says_when_it_approximated(tmp_path, capsys):
     (tmp_path / "coarse.yaml").write_text(model.read_text() + "resolution: 4\n")
     main(["solve", str(tmp_path / "coarse.yaml")])
     printed = capsys.readouterr().out
-    assert "approximate" in printed and "estimated error" in printed and printed.count(" 1/4 ") == 5
+    assert "approximate" in printed and "estimated error" in printed
+    assert printed.count(" 1/4 ") == 3  # gr and r are exact
 
 
 def test_a_folder_that_holds_a_run_or_anything_else_is_left_alone(cart_run, tmp_path, capsys):

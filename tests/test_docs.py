@@ -65,7 +65,7 @@ def test_a_pages_commands_and_programs_run(page, ray_running, tmp_path, monkeypa
         }
         main(words + shorter.get(words[0], []))
     for program in blocks(page, "python"):
-        exec(program, {})
+        exec(program, {"__name__": "__main__"})
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists(), target
 

@@ -9,7 +9,7 @@ from gymnasium.utils.env_checker import check_env
 from helpers import cart, guess
 
 from gdr_rllib import ActuatorFault, BeliefEnv, InputError, ScaledPhysics, load_experiment
-from gdr_rllib.beliefs.sources import BeliefSource
+from gdr_rllib.beliefs.kinds import BeliefSource
 from gdr_rllib.envs import lander
 from gdr_rllib.envs.gym_spaces import describe_spaces
 from gdr_rllib.envs.inspection import inspect_environment
@@ -124,10 +124,10 @@ def test_observations_flatten_as_gymnasium_does():
 
 def test_actions_reach_their_bounds_and_never_pass_them():
     box = spaces.Box(np.array([[0, -np.inf], [10, 2]], np.float32), np.array([[1, np.inf], [30, 2]], np.float32))
-    decoded = describe_spaces(box, box).actions.decode(np.array([[-1, 5, 0.5, 0], [9, -5, 1, 1]], np.float32))
+    decoded = describe_spaces(box, box).decode(np.array([[-1, 5, 0.5, 0], [9, -5, 1, 1]], np.float32))
     np.testing.assert_array_equal(decoded, [[[0, 5], [25, 2]], [[1, -5], [30, 2]]])
     choices = spaces.MultiDiscrete([2, 3], start=[1, 0])
-    assert all(map(choices.contains, describe_spaces(box, choices).actions.decode(np.arange(6))))
+    assert all(map(choices.contains, describe_spaces(box, choices).decode(np.arange(6))))
 
 
 def test_identical_groups_are_warned_about_and_groups_that_differ_in_reward_are_not():

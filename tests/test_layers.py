@@ -2,8 +2,11 @@ import ast
 
 from helpers import ROOT
 
-LAYERS = ["core", "experiment", "envs", "rllib", "workflows", "cli"]
-FIRST_ALLOWED = {"ray": "rllib", "gymnasium": "envs", "mujoco": "envs"}
+LAYERS = [
+    *("robust", "solver", "config", "networks", "compiling", "beliefs", "deploy"),
+    *("envs", "cluster", "sampling", "algorithms", "workflows", "cli"),
+]
+FIRST_ALLOWED = {"ray": "cluster", "gymnasium": "networks", "mujoco": "envs"}
 
 
 def imports():
@@ -25,8 +28,12 @@ def test_imports_point_down():
         assert needed not in LAYERS or LAYERS.index(needed) <= LAYERS.index(path.parts[0]), (path, parts)
 
 
+def test_nothing_is_patched_with_a_mock():
+    assert [path for path, parts in imports() if parts[0] == "unittest"] == []
+
+
 def test_one_file_holds_rays_private_modules():
     private = {
         str(path) for path, parts in imports() if parts[0] == "ray" and any(part.startswith("_") for part in parts)
     }
-    assert private == {"rllib/internals.py"}
+    assert private == {"cluster/internals.py"}

@@ -1,42 +1,42 @@
-"""Each loss against a case worked by hand, and its gradient against autograd."""
+"""Each loss against a case worked by hand."""
 
 import math
 
 import numpy as np
 import pytest
-import reference
 import torch
+from gymnasium import spaces
+from helpers import guess, learner_of
+from hypothesis import given
+from hypothesis import strategies as st
 from torch import distributions
 
-from gdr_rllib import TrainingError
-from gdr_rllib.algorithms.advantages import robust_advantages, value_targets
-from gdr_rllib.algorithms.dqn_trainer import DqnNetworks, DqnTrainer
+from gdr_rllib.algorithms.learner import UpdateRequest
 from gdr_rllib.algorithms.off_policy import critic_loss
-from gdr_rllib.algorithms.ppo_trainer import PpoBatch, PpoNetworks, PpoTrainer
-from gdr_rllib.algorithms.replay import Fragment, Replay, Transitions, n_step_transitions
-from gdr_rllib.algorithms.sac_trainer import SacNetworks, SacTrainer, SoftValue
-from gdr_rllib.algorithms.trainer import Sizes
-from gdr_rllib.config.training import TRAINING_DEFAULTS, Training
-from gdr_rllib.robust.adversary import Adversary
-
-CLASSES = {"dqn": (DqnNetworks, DqnTrainer), "sac": (SacNetworks, SacTrainer), "ppo": (PpoNetworks, PpoTrainer)}
-
-
-def make(algorithm, sizes, device="cpu", **keys):
-    plain = {"hidden": [16, 16], "precision": "float32", "standardize": False, "grad_clip": None, "replay_size": 100}
-    settings = Training(**TRAINING_DEFAULTS[algorithm] | plain | keys)
-    networks_class, trainer_class = CLASSES[algorithm]
-    networks = networks_class(sizes, settings, torch.Generator().manual_seed(0)).to(device)
-    generator = None if device == "meta" else torch.Generator(device).manual_seed(0)
-    return trainer_class(networks, generator, *([] if algorithm == "ppo" else [torch.eye(sizes.belief)]))
+from gdr_rllib.algorithms.ppo.loss import importance_weights, robust_advantages, value_targets
+from gdr_rllib.algorithms.replay import Replay, Transitions, n_step_transitions, row_bytes
+from gdr_rllib.envs.gym_spaces import describe_spaces
+from gdr_rllib.networks.heads import Categorical, Gaussian, squashed_sample
+from gdr_rllib.networks.optimizer import Adam
+from gdr_rllib.networks.scaling import Moments
+from gdr_rllib.sampling.fragment import Fragment
 
 
+def make(algorithm, *, continuous=False, **keys):
+    """Its rates are 0, so no weight moves. Observations are [one state, two beliefs]."""
+    plain = {"precision": "float32", "standardize": False, "grad_clip": None, "layer_norm": False, "activation": "relu"}
+    plain |= {"learning_starts": 0, "updates_per_step": 1, "gamma": 0.9, "batch_size": 4}
+    env_kwargs = {"continuous": continuous or algorithm == "sac"}
+    return learner_of(guess(algorithm, training=plain | keys, env_kwargs=env_kwargs, pretrain_steps=0))
+
+
+@torch.no_grad()
 def set_linear(network, weights, biases=0.0):
-    """Makes a network of one hidden layer as wide as its input compute `weights @ x + biases`, for x >= 0."""
-    network.flat.zero_()
-    network.shape.split(network.flat.data)[0][0][:, : network.shape.inputs] = torch.eye(network.shape.inputs)
-    network.output_weight[:, : network.shape.inputs] = torch.tensor(weights, dtype=torch.float32)
-    network.output_bias[:] = torch.tensor(biases)
+    """Makes a network of one hidden layer compute `weights @ x + biases`, for x >= 0."""
+    hidden, inputs = network.body[0], len(weights[0])
+    hidden.weight.copy_(torch.eye(*hidden.weight.shape)), hidden.bias.zero_()
+    network.output.weight.zero_()[:, :inputs] = torch.tensor(weights, dtype=torch.float32)
+    network.output.bias[:] = torch.tensor(biases)
 
 
 def one_step(*, reward, terminated=False, truncated=False, action=0):
@@ -45,9 +45,9 @@ def one_step(*, reward, terminated=False, truncated=False, action=0):
     return Fragment(*(torch.tensor([[column]]) for column in columns))
 
 
-def attack_with(trainer, xi):
-    adversary = Adversary(slice(trainer.sizes.state, trainer.sizes.observation), xi)
-    return lambda inputs: adversary.attack(trainer.next_value_probe(len(inputs)), inputs)
+def learn(learner, fragment, xi, updates=1):
+    learner.attack.prepare(xi, 1, seed=0)
+    return learner.learn(fragment, UpdateRequest(learner.updates + updates, updates, xi))
 
 
 @pytest.mark.parametrize(
@@ -60,30 +60,26 @@ def attack_with(trainer, xi):
     ],
 )
 def test_dqn_loss_by_hand(xi, ending, target):
-    trainer = make("dqn", Sizes(1, 2, 2, True), hidden=[3], layer_norm=False, gamma=0.9, batch_size=4)
-    set_linear(trainer.target_q, [[1, 10, 0], [0, 0, 20]])
-    set_linear(trainer.q, [[1, 2, 4], [0, 0, 0]])  # Q(b, s, 0) = 1 + 1 + 2
-    trainer.remember(one_step(reward=1, **ending))
-    assert trainer.train(1, attack_with(trainer, xi), budget=xi)["critic_loss"] == pytest.approx(
-        (4 - target) ** 2, rel=1e-5
-    )
+    learner = make("dqn", hidden=[3])
+    set_linear(learner.networks.target, [[1, 10, 0], [0, 0, 20]])
+    set_linear(learner.networks.policy.network, [[1, 2, 4], [0, 0, 0]])  # Q(b, s, 0) = 1 + 1 + 2
+    assert learn(learner, one_step(reward=1, **ending), xi)["critic_loss"] == pytest.approx((4 - target) ** 2, rel=1e-5)
 
 
 def test_the_huber_loss_by_hand():
-    loss, gradient = critic_loss(torch.tensor([[1.0], [-5.0]]), 2.0)
-    assert loss == (1 + (2 * 2 * 5 - 2**2)) / 2 and gradient.tolist() == [[1], [-2]]
+    assert critic_loss(torch.tensor([1.0, -5.0]), torch.zeros(2), 2.0) == (1 + (2 * 2 * 5 - 2**2)) / 2
 
 
 def test_sac_losses_by_hand(monkeypatch):
-    trainer = make("sac", Sizes(1, 2, 1, False), hidden=[4], gamma=0.9, batch_size=4, initial_alpha=0.5)
-    monkeypatch.setattr(trainer, "_noise", lambda rows: torch.ones(rows, 1))
-    set_linear(trainer.actor, [[0, 0, 0], [0, 0, 0]], [0.0, math.log(0.5)])  # so the action is tanh(0.5)
-    set_linear(trainer.targets[0], [[1, 10, 0, 2]])
-    set_linear(trainer.targets[1], [[1, 10, 0, 2]], 3.0)
-    set_linear(trainer.critics[0], [[1, 2, 4, 4]])
-    set_linear(trainer.critics[1], [[0, 0, 0, 0]], 7.0)
-    trainer.remember(one_step(reward=1, action=[0.25]))
-    metrics = trainer.train(1, attack_with(trainer, 0.2), budget=0.2)  # the rates are still 0, so no weight moves
+    learner = make("sac", hidden=[4], initial_alpha=0.5)
+    networks = learner.networks
+    monkeypatch.setattr(learner, "noise", lambda rows: {"noise": torch.ones(rows, 1)})
+    set_linear(networks.policy.network, [[0, 0, 0], [0, 0, 0]], [0.0, math.log(0.5)])  # so the action is tanh(0.5)
+    set_linear(networks.targets[0], [[1, 10, 0, 2]])
+    set_linear(networks.targets[1], [[1, 10, 0, 2]], 3.0)
+    set_linear(networks.critics[0], [[1, 2, 4, 4]])
+    set_linear(networks.critics[1], [[0, 0, 0, 0]], 7.0)
+    metrics = learn(learner, one_step(reward=1, action=[0.25]), 0.2)
 
     action = math.tanh(0.5)
     log_density = -0.5 - math.log(0.5) - 0.5 * math.log(2 * math.pi) - math.log(1 - action**2)
@@ -91,25 +87,110 @@ def test_sac_losses_by_hand(monkeypatch):
     assert metrics["critic_loss"] == pytest.approx(((5 - target) ** 2 + (7 - target) ** 2) / 2, rel=1e-5)
     assert metrics["actor_loss"] == pytest.approx(0.5 * log_density - (4 + 4 * action), rel=1e-5)
     assert metrics["value_drop"] == pytest.approx(2, rel=1e-5)
-    assert trainer.optimizers["alpha"].gradients[0] == pytest.approx(-log_density + 1, rel=1e-5)
+    # After one step, Adam's first moment is a tenth of the gradient. Each weight gets only its own loss's.
+    assert 10 * learner.optimizers["alpha"].state()["first.log_alpha"] == pytest.approx(-log_density + 1, rel=1e-5)
+    assert 10 * learner.optimizers["critic"].state()["first.critics.0.output.bias"] == pytest.approx(
+        5 - target, rel=1e-5
+    )
 
 
 def test_ppo_losses_by_hand():
-    trainer = make("ppo", Sizes(1, 2, 2, True), hidden=[3], activation="relu", clip_range=0.2)
-    set_linear(trainer.actor, [[0, 0, 0], [0, 0, 0]], [math.log(0.75), math.log(0.25)])
-    set_linear(trainer.critic, [[1, 0, 0]])
-    inputs, column = (
-        torch.tensor([[1.0, 1, 0], [2.0, 1, 0], [3.0, 1, 0]]),
-        lambda *values: torch.tensor(values)[:, None],
-    )
-    batch = PpoBatch(
-        inputs, column(0, 1, 1), column(0.5, 0.5, 0.5).log(), column(2.0, -1.0, 4.0), column(1.0, 0.0, 4.0)
-    )
-    metrics = trainer.learn(batch)()
+    learner = make("ppo", hidden=[3], clip_range=0.2)
+    set_linear(learner.networks.policy.network, [[0, 0, 0], [0, 0, 0]], [math.log(0.75), math.log(0.25)])
+    set_linear(learner.networks.critic, [[1, 0, 0]])
+    batch = {
+        "obs": torch.tensor([[1.0, 1, 0], [2.0, 1, 0], [3.0, 1, 0]]),
+        "actions": torch.tensor([0, 1, 1]),
+        "action_logp": torch.full((3,), math.log(0.5)),
+        "advantages": torch.tensor([2.0, -1.0, 4.0]),
+        "value_targets": torch.tensor([1.0, 0.0, 4.0]),
+    }
+    metrics = learner.gradient_step(batch, ("actor", "critic"))
     # Ratios 1.5, 0.5 and 0.5: the first is clipped to 1.2, the second to 0.8, and the third not at all.
     assert metrics["actor_loss"] == pytest.approx(-(1.2 * 2 - 0.8 + 0.5 * 4) / 3)
     assert metrics["critic_loss"] == pytest.approx((0 + 4 + 1) / 3)
     assert metrics["entropy"] == pytest.approx(-0.75 * math.log(0.75) - 0.25 * math.log(0.25))
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+def test_ppo_samples_actions_as_often_as_their_log_probabilities_say(continuous):
+    policy = make("ppo", continuous=continuous, hidden=[3]).networks.policy
+    set_linear(policy.network, [[0, 0, 0]] * (1 if continuous else 2), [0.3] if continuous else [1.0, 0.0])
+    actions, log_probabilities = policy.explore(np.ones((20_000, 3), np.float32), np.random.default_rng(0), 0.0)
+    if continuous:
+        expected = distributions.Normal(0.3, math.exp(-0.5)).log_prob(torch.from_numpy(actions[:, 0]))
+        assert (actions.mean(), actions.std()) == pytest.approx((0.3, math.exp(-0.5)), abs=0.01)
+    else:
+        expected = torch.tensor([1.0, 0.0]).log_softmax(0)[actions]
+        assert (actions == 0).mean() == pytest.approx(math.e / (1 + math.e), abs=0.01)
+    np.testing.assert_allclose(log_probabilities, expected, atol=1e-5)
+
+
+def test_ppo_weights_each_advantage_by_how_far_the_policy_has_moved_since_it_was_sampled():
+    assert importance_weights(
+        torch.tensor([0.3, 0.1, 0.9]).log(), torch.full((3,), 0.2).log()
+    ).tolist() == pytest.approx([1.5, 0.5, 2])
+    learner = make("ppo", hidden=[3], gamma=0.0)
+    set_linear(learner.networks.policy.network, [[0, 0, 0], [0, 0, 0]], [math.log(0.75), math.log(0.25)])
+    set_linear(learner.networks.critic, [[0, 0, 0]])
+    steps = one_step(reward=1, action=0), one_step(reward=-1, action=1)
+    fragment = Fragment(*map(torch.cat, zip(*steps, strict=True)))
+    columns, _ = learner.rollout(fragment._replace(log_probabilities=torch.full((2, 1), math.log(0.5))))
+    assert columns["advantages"].tolist() == pytest.approx([1.5, -0.5])
+    assert columns["action_logp"].exp().tolist() == pytest.approx([0.75, 0.25])
+
+
+def test_ppo_bootstraps_from_each_steps_own_next_observation():
+    learner = make("ppo", hidden=[3], gamma=1.0, gae_lambda=0.0)
+    set_linear(learner.networks.critic, [[1, 0, 0]])
+    states = torch.tensor([[[1.0, 1, 0], [2, 1, 0], [3, 1, 0]]])
+    following, zeros = torch.tensor([[[2.0, 1, 0], [50, 1, 0], [70, 1, 0]]]), torch.zeros(1, 3)
+    fragment = Fragment(
+        states, zeros.long(), zeros, following, zeros.bool(), torch.tensor([[False, True, False]]), zeros
+    )
+    targets, (mean, std) = learner.rollout(fragment)[0]["value_targets"], learner.networks.value_moments
+    assert (targets * std + mean).tolist() == pytest.approx([2, 50, 70], rel=1e-5)
+
+
+@given(st.integers(0, 999), st.integers(1, 5))
+def test_the_heads_agree_with_torchs_distributions(seed, entries):
+    mean, log_std, noise = torch.randn(3, 8, entries, generator=torch.Generator().manual_seed(seed)).double()
+    parameters, normal = (
+        torch.cat([mean, log_std.clamp(max=2)], 1),
+        distributions.Normal(mean, log_std.clamp(max=2).exp()),
+    )
+    raw, choices, choice = normal.loc + normal.scale * noise, distributions.Categorical(logits=mean), noise.argmax(1)
+    squashed = normal.log_prob(raw) - distributions.TanhTransform().log_abs_det_jacobian(raw, raw.tanh())
+    pairs = [
+        (Gaussian(entries).log_probability(parameters, raw), normal.log_prob(raw).sum(1)),
+        (Gaussian(entries).entropy(parameters), normal.entropy().sum(1)),
+        (Categorical(entries).log_probability(mean, choice), choices.log_prob(choice)),
+        (Categorical(entries).entropy(mean), choices.entropy()),
+        (squashed_sample(parameters, noise), (raw.tanh(), squashed.sum(1))),
+    ]
+    for ours, theirs in pairs:
+        torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("max_norm", [None, 0.5])
+def test_adam_agrees_with_torchs(max_norm):
+    ours, theirs = (torch.nn.Parameter(torch.ones(5)) for _ in range(2))
+    optimizer, reference = Adam({"weight": ours}, max_norm=max_norm), torch.optim.Adam([theirs], lr=0.1)
+    optimizer.rate.fill_(0.1)
+    for gradient in torch.randn(20, 5, generator=torch.Generator().manual_seed(0)):
+        optimizer.step([gradient])
+        theirs.grad = gradient.clone()
+        torch.nn.utils.clip_grad_norm_([theirs], max_norm or math.inf)
+        reference.step()
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
+
+
+@given(st.integers(0, 999), st.lists(st.integers(1, 20), min_size=1, max_size=6))
+def test_running_moments_are_those_of_all_rows(seed, sizes):
+    rows, moments = 1e4 + torch.randn(sum(sizes), 3, generator=torch.Generator().manual_seed(seed)), Moments(3)
+    for part in rows.split(sizes):
+        moments.add(part)
+    torch.testing.assert_close((moments.variance, moments.mean), torch.var_mean(rows.double(), 0, correction=0))
 
 
 def test_robust_advantages_by_hand_ignore_bootstrap_rows():
@@ -141,92 +222,42 @@ def test_n_step_returns_stop_at_the_ends_of_episodes_and_fragments():
 
 
 def test_replay_keeps_the_newest_rows():
-    replay = Replay(capacity=5, observation_size=1, action_entries=1, device=torch.device("cpu"))
+    replay = Replay(5, describe_spaces(spaces.Box(0, 1, (1,)), spaces.Discrete(2)), 0, torch.device("cpu"))
     for start, stop in ((0, 3), (3, 7), (7, 19), (19, 21)):
         replay.add(Transitions(*[torch.arange(start, stop).float()[:, None]] * 5))
-        assert set(replay.at(replay.draw(200, torch.Generator())).rewards[:, 0].tolist()) == set(
-            range(max(0, stop - 5), stop)
-        )
+        drawn = replay.at(replay.draw(200, torch.Generator()))
+        assert set(drawn.rewards[:, 0].tolist()) == set(range(max(0, stop - 5), stop))
 
 
-def test_dqn_and_sac_critic_gradients_equal_autograds():
-    inputs, targets = torch.randn(32, 5), torch.randn(32, 1)
-    dqn, taken = make("dqn", Sizes(3, 2, 4, True)), torch.randint(4, (32, 1))
-    dqn.learn(inputs, taken.float(), targets)
-    flat = reference.leaf(dqn.q)
-    (reference.mlp(dqn.q, flat, inputs).gather(1, taken) - targets).square().mean().backward()
-    torch.testing.assert_close(dqn.q.gradient, flat.grad)
-
-    sac, actions = make("sac", Sizes(3, 2, 2, False)), torch.rand(32, 2)
-    sac.learn(inputs, actions, targets)
-    for critic in sac.critics:
-        flat = reference.leaf(critic)
-        ((reference.mlp(critic, flat, torch.cat([inputs, actions], 1)) - targets).square().mean() / 2).backward()
-        torch.testing.assert_close(critic.gradient, flat.grad)
-
-
-def test_the_soft_values_gradients_equal_autograds():
-    trainer, inputs, noise = make("sac", Sizes(3, 4, 2, False), layer_norm=True), torch.randn(64, 7), torch.randn(64, 2)
-    trainer.actor.output_bias[-1] = 2.0  # about half of these log-deviations are clamped
-    soft = SoftValue(trainer.actor, trainer.critics, torch.tensor([0.3]), inputs, noise)
-    soft.actor_backward()
-    flat, leaf = reference.leaf(trainer.actor), inputs.clone().requires_grad_()
-    expected = reference.soft_value(trainer.actor, flat, trainer.critics, 0.3, leaf, noise)
-    expected.sum().backward()
-    pairs = [(soft.value, expected.detach()), (trainer.actor.gradient, -flat.grad / 64)]
-    for ours, theirs in pairs + [
-        (soft.input_gradient(part), leaf.grad[:, part]) for part in (slice(3, 7), slice(0, 3))
-    ]:
-        torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-3)
-
-
-@pytest.mark.parametrize("discrete", [True, False])
-def test_ppo_gradients_equal_autograds(discrete):
-    trainer = make("ppo", Sizes(3, 2, 3, discrete), entropy_coeff=0.1)
-    trainer.actor.output_weight.mul_(100)
-    actor, critic, log_std = (
-        reference.leaf(trainer.actor),
-        reference.leaf(trainer.critic),
-        trainer.log_std.clone().requires_grad_(),
-    )
-    inputs = torch.randn(64, 5)
-    outputs = reference.mlp(trainer.actor, actor, inputs)
-    policy = (
-        distributions.Categorical(logits=outputs)
-        if discrete
-        else distributions.Independent(distributions.Normal(outputs, log_std.exp()), 1)
-    )
-    actions = policy.sample()
-    old = policy.log_prob(actions).detach()[:, None] + 0.3 * torch.randn(64, 1)
-    batch = PpoBatch(inputs, actions.reshape(64, -1), old, torch.randn(64, 1), torch.randn(64, 1))
-    reference.ppo_loss(policy, reference.mlp(trainer.critic, critic, inputs), batch, trainer.settings).backward()
-    trainer.learn(batch)
-    torch.testing.assert_close(trainer.actor.gradient, actor.grad)
-    torch.testing.assert_close(trainer.critic.gradient, critic.grad)
-    torch.testing.assert_close(trainer.log_std_gradient, torch.zeros(0) if discrete else log_std.grad)
+def test_replay_keeps_pixels_as_bytes_and_gives_rows_back_whole():
+    space = spaces.Dict(a=spaces.Box(0, 1, (1,)), b=spaces.Box(0, 255, (4, 5), np.uint8), c=spaces.Box(0, 1, (1,)))
+    described = describe_spaces(space, spaces.Discrete(2))
+    replay, (first, second) = Replay(3, described, 2, torch.device("cpu")), torch.rand(2, 3, 24)
+    first[:, 1:21], second[:, 1:21] = torch.randint(256, (2, 3, 20))
+    rows = Transitions(first, *torch.rand(3, 3, 1), second)
+    torch.testing.assert_close(replay.at(replay.add(rows)), rows)
+    assert sum(replay.state()[ring][0].nbytes for ring in ("rows", "bytes")) == row_bytes(described, 2) == 40 + 4 * 11
 
 
 def test_rescaling_ppos_critic_keeps_its_values():
-    trainer, inputs = make("ppo", Sizes(3, 2, 3, True)), torch.randn(8, 5)
-    before = trainer.networks.value_probe(inputs)[0]
-    trainer._rescale_values(200 + 50 * torch.randn(100))
-    torch.testing.assert_close(trainer.networks.value_probe(inputs)[0], before, atol=1e-3, rtol=0)
+    networks, batch = make("ppo").networks, {"obs": torch.randn(8, 3)}
+    before = networks.compute_values(batch)
+    networks.follow_returns(torch.tensor([200.0, 50.0]), share=0.5)
+    torch.testing.assert_close(networks.compute_values(batch), before, atol=1e-3, rtol=0)
 
 
 def test_polyak_averaging_compounds_over_the_target_period():
-    trainer = make("sac", Sizes(1, 2, 1, False), tau=0.1, target_period=2, batch_size=2)
-    trainer.targets[0].flat.zero_()
-    trainer.remember(one_step(reward=1, action=[0.0]))
-    trainer.train(1, attack_with(trainer, 0.0), budget=0.0)
-    assert not trainer.targets[0].flat.any()
-    trainer.train(1, attack_with(trainer, 0.0), budget=0.0)
-    torch.testing.assert_close(trainer.targets[0].flat, 0.19 * trainer.critics[0].flat)
+    learner = make("sac", tau=0.1, target_period=2)
+    target = learner.networks.targets[0].output.weight.zero_()
+    learn(learner, one_step(reward=1, action=[0.0]), 0.0)
+    assert not target.any()
+    learn(learner, one_step(reward=1, action=[0.0]), 0.0)
+    torch.testing.assert_close(target, 0.19 * learner.networks.critics[0].output.weight)
 
 
 def test_wrong_beliefs_replace_their_share_of_a_batch_and_hold_over_the_step():
-    trainer = make("dqn", Sizes(1, 2, 2, True))
     inputs, next_inputs = torch.tensor([[1, 0.5, 0.5]]).repeat(4000, 1), torch.tensor([[2, 0.9, 0.1]]).repeat(4000, 1)
-    trainer.invent_beliefs(inputs, next_inputs, share=0.25)
+    make("dqn").invent_beliefs(Transitions(inputs, *torch.zeros(3, 4000, 1), next_inputs), share=0.25)
     replaced = inputs[:, 1] != 0.5
     assert replaced.float().mean() == pytest.approx(0.25, abs=0.03)
     assert torch.equal(inputs[replaced, 1:], next_inputs[replaced, 1:])
@@ -234,56 +265,14 @@ def test_wrong_beliefs_replace_their_share_of_a_batch_and_hold_over_the_step():
     assert (inputs[:, 0] == 1).all()
 
 
-def test_cached_values_change_no_update_as_targets_budgets_and_rows_change():
-    cached, plain = (make("dqn", Sizes(1, 2, 2, True), target_period=7, replay_size=8, batch_size=16) for _ in range(2))
-    plain._cache = None
-    for trainer in (cached, plain):
-        trainer.set_rates(0.0)
+def test_cached_values_change_no_update_as_targets_budgets_rows_and_weights_change(monkeypatch):
+    cached, plain = (make("dqn", target_period=7, replay_size=8, batch_size=16) for _ in range(2))
+    monkeypatch.setattr(plain.cache, "lookup", lambda slots, compute, key: compute(torch.arange(len(slots))))
+    for learner in (cached, plain):
+        learner.optimizers["critic"].rate.fill_(0.01)
         for index in range(20):
-            step, xi = one_step(reward=index), 0.3 * (index > 9)
+            step = one_step(reward=index)
             step.next_observations[..., 0] = index
-            trainer.remember(step)
-            trainer.train(3, attack_with(trainer, xi), budget=xi)
-    torch.testing.assert_close(cached.q.flat, plain.q.flat)
-
-
-def test_a_nan_loss_stops_with_a_message():
-    trainer = make("dqn", Sizes(1, 2, 2, True))
-    trainer.remember(one_step(reward=np.nan))
-    with pytest.raises(TrainingError, match="critic loss became NaN"):
-        trainer.checked(trainer.train(1, attack_with(trainer, 0.1), budget=0.1))
-
-
-def train_on(device, algorithm, groups, **keys):
-    trainer = make(algorithm, Sizes(3, groups, 2, algorithm != "sac"), device, batch_size=8, epochs=1, **keys)
-    generator, never = torch.Generator().manual_seed(0), torch.zeros(2, 8, dtype=torch.bool)
-    observations = torch.randn(2, 8, 3 + groups, generator=generator)
-    observations[..., 3:] = observations[..., 3:].softmax(-1)
-    actions = torch.zeros(2, 8, 2) if algorithm == "sac" else never.long()
-    columns = observations, actions, observations[..., 0], observations.roll(1, 1), never, never, never.float()
-    fragment = Fragment(*(column.to(device) for column in columns))
-    trainer.set_rates(0.0)
-    if algorithm == "ppo":
-
-        def advantages_of(inputs, targets):
-            attack = Adversary(slice(3, None), 0.2).attack(trainer.networks.value_probe, inputs)
-            return robust_advantages(targets - attack.nominal_value, attack.value_drop), attack.value_drop
-
-        return trainer.train(fragment, advantages_of, minibatches=2)
-    trainer.remember(fragment)
-    return trainer.train(9, attack_with(trainer, 0.2), budget=0.2, wrong_beliefs=0.5)
-
-
-@pytest.mark.parametrize("groups", [2, 6])
-@pytest.mark.parametrize("algorithm", CLASSES)
-def test_updates_never_read_a_value_on_the_host(algorithm, groups, monkeypatch):
-    """Tensors on the meta device have no data, so any sync or stray CPU tensor raises."""
-    monkeypatch.setattr(torch, "_fused_adam_", lambda *_, **__: None)  # torch has no meta kernel for it
-    assert all(value.device.type == "meta" for value in train_on("meta", algorithm, groups).values())
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("algorithm", ["dqn", "sac"])
-def test_cuda_graphs_make_the_same_updates(algorithm):
-    eager, captured = (train_on("cuda", algorithm, 6, cuda_graphs=choice) for choice in (False, True))
-    torch.testing.assert_close(captured, eager)
+            learner.networks.target.output.bias += index == 15  # as if copied in from outside
+            learn(learner, step, 0.3 * (index > 9), updates=3)
+    torch.testing.assert_close(cached.networks.state_dict(), plain.networks.state_dict())

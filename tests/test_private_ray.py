@@ -70,3 +70,20 @@ def test_a_ray_that_is_already_running_is_used_and_left_running(cart_run):
     import ray
 
     assert ray.is_initialized() and wait_for(lambda: ray.cluster_resources().get("football"))
+
+
+def test_a_run_in_one_process_starts_no_ray_until_its_own_code_needs_one(tmp_path):
+    program = """
+import sys, gdr_rllib, ray
+
+def on_result(result, _total):
+    assert not ray.is_initialized() or result["done"]
+    if result["done"]:
+        assert ray.get(ray.put(3)) == 3 and ray.util.get_node_ip_address() == "127.0.0.1"
+
+gdr_rllib.train(sys.argv[1], sys.argv[2], on_result=on_result)
+assert not ray.is_initialized()
+"""
+    environment = {name: value for name, value in ENVIRONMENT.items() if not name.startswith("RAY_")}
+    arguments = sys.executable, "-c", program, write_yaml(tmp_path / "e.yaml", guess()), tmp_path / "run"
+    subprocess.run(in_own_network("sh", "-ec", NETWORK + 'exec "$@"', "-", *arguments), env=environment, check=True)

@@ -99,7 +99,7 @@ def test_a_point_is_stopped_or_kept_with_all_its_seeds():
 
 def test_a_search_whose_trials_all_diverge_says_why(ray_running, tmp_path):
     with pytest.raises(TrainingError, match=r"no point finished.*NaN"):
-        gdr_rllib.tune(guess(env_kwargs={"scale": 1e30}), tmp_path / "search", space={"xi": [0.1]}, seeds=1)
+        gdr_rllib.tune(guess(training={"lr": 1e30}), tmp_path / "search", space={"xi": [0.1]}, seeds=1)
 
 
 def test_optuna_fills_a_large_cluster_in_waves_that_learn_from_each_other(tmp_path):

@@ -1,7 +1,7 @@
 import argparse
 import sys
 
-from experiments.benchmark import attack_quality, latency, scaling, size, speed, time_to_return
+from experiments.benchmark import attack_quality, gpu, latency, scaling, size, speed, time_to_return
 from experiments.benchmark.cases import CASES
 from experiments.runs import add_run_options, publish
 
@@ -9,6 +9,7 @@ PARTS = {
     "speed": speed.measure,
     "two-cores": scaling.two_cores,
     "size": size.measure,
+    "gpu": gpu.measure,
     "football-runners": scaling.football_runners,
     "latency": latency.measure,
     "attack": attack_quality.measure,
@@ -20,6 +21,7 @@ parser = argparse.ArgumentParser(
 )
 parser.add_argument("parts", nargs="*", default=["speed"], metavar="PART", help=f"{', '.join(PARTS)} (default: speed)")
 parser.add_argument("--peers", default=sys.executable, help="the Python of the peers' environment")
+parser.add_argument("--earlier", help="the Python of an environment with an earlier release, to time that too")
 parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--algorithms", nargs="+", choices=CASES, default=list(CASES))
 add_run_options(parser)

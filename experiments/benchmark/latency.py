@@ -11,9 +11,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from experiments.benchmark.timing import output_of, ratios, scalars, spread, timed_run
-from experiments.runs import GDR, RunSpec, ensure_runs
+from experiments.runs import GDR, TRAINING_SEEDS, RunSpec, ensure_runs
 from gdr_rllib import Agent
-from gdr_rllib.beliefs.sources import BeliefSource
+from gdr_rllib.beliefs.kinds import BeliefSource
 from gdr_rllib.workflows.evaluation import TrainedRun
 from gdr_rllib.workflows.run_folder import RunFolder
 
@@ -73,6 +73,6 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
             with timed_run(preset, {"steps": 5200}) as run:
                 first_updates.append(scalars(run.folder, "loss/critic_loss")[0].wall_time - run.launched)
         results[preset] = {"first_update_seconds": spread(first_updates)} | _per_run(
-            *ensure_runs([RunSpec(preset)], options), options.rounds
+            *ensure_runs([RunSpec(preset, seed=TRAINING_SEEDS[0])], options), options.rounds
         )
     return results

@@ -9,11 +9,13 @@ from typing import Any
 
 import psutil
 import torch
+from gymnasium.spaces import Box
 
 from experiments.benchmark.timing import LITTLE_ELSE, TimedRun, on_cores, scalars
 from experiments.runs import GDR, assignments
 from gdr_rllib.algorithms.replay import Replay, Transitions
 from gdr_rllib.config.yaml_file import dump_yaml
+from gdr_rllib.envs.gym_spaces import describe_spaces
 
 _OBSERVATION, _ACTIONS = 23, 6  # the cheetah's
 
@@ -32,6 +34,7 @@ def _cheetahs(groups: int, envs: int) -> dict[str, Any]:
         "algorithm": "sac",
         "steps": 100_000,
         "pretrain_steps": 0,
+        "belief": "simulated",
         "max_episode_steps": 200,
         "training": training,
         "tasks": tasks,
@@ -69,9 +72,8 @@ def _replay(capacity: int) -> dict[str, float]:
         psutil.Process(),
     )
     before, raw = process.memory_info().rss, 4 * capacity * sum(widths)
-    replay = Replay(
-        capacity=capacity, observation_size=_OBSERVATION, action_entries=_ACTIONS, device=torch.device("cpu")
-    )
+    spaces = describe_spaces(Box(-1, 1, (_OBSERVATION,)), Box(-1, 1, (_ACTIONS,)))
+    replay = Replay(capacity, spaces, 0, torch.device("cpu"))
     used = []
     for _ in range(2):
         for _ in range(capacity // 10_000):

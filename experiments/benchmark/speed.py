@@ -3,6 +3,7 @@
 import argparse
 import timeit
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,7 +19,9 @@ from experiments.benchmark.cases import (
     flops_per_step,
 )
 from experiments.benchmark.timing import output_of, ratios, spread, timed_run
-from gdr_rllib.networks.products import product
+from experiments.runs import GDR
+from gdr_rllib.compiling.products import onednn_product
+from gdr_rllib.networks.arithmetic import hidden_dtype
 from gdr_rllib.workflows.run_folder import RunFolder
 
 PEERS = ("sbx", "sb3", "rllib", "paper")
@@ -53,10 +56,25 @@ def our_keys(algorithm: str) -> dict[str, Any]:
 
 
 def peak_flops(precision: str) -> float:
-    """Of a 1024 x 256 x 256 product."""
+    """Of a 1024 x 256 x 256 product, in the faster of torch's libraries."""
     torch.set_num_threads(1)
     left, right = (torch.randn(rows, 256).to(getattr(torch, precision)) for rows in (1024, 256))
-    return 2 * 1024 * 256 * 256 * 20 / min(timeit.repeat(lambda: product(left, right), number=20, repeat=10))
+    products = [torch.mm, onednn_product] if precision == "float32" else [torch.mm]
+    seconds = min(min(timeit.repeat(partial(product, left, right), number=20, repeat=10)) for product in products)
+    return 2 * 1024 * 256 * 256 * 20 / seconds
+
+
+def our_variants(algorithm: str, options: argparse.Namespace) -> dict[str, tuple[list[str], dict[str, Any]]]:
+    """Each one's command, and its own keys. These runs are too short to be compiled unless they ask."""
+    float32, variants = {"training.precision": "float32"}, {"ours-no-adversary": {"method": "g-belief"}}
+    if hidden_dtype("auto", torch.device("cpu")) is not torch.float32:
+        variants["ours-float32"] = float32
+    if algorithm == "dqn":
+        variants["ours-nothing-cached"] = {"training.target_period": 8}
+    earlier = {"earlier-release": ([options.earlier, "-P", "-m", "gdr_rllib"], float32)} if options.earlier else {}
+    return earlier | {
+        name: (GDR, keys | {"training.compile": True}) for name, keys in (variants | {"ours": {}}).items()
+    }
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
@@ -64,10 +82,8 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     for algorithm in options.algorithms:
         speeds, precisions = defaultdict(list), dict.fromkeys(PEERS, "float32")
         for _ in range(options.rounds):
-            variants = {"ours-float32": {"training.precision": "float32"}, "ours-no-adversary": {"method": "g-belief"}}
-            variants |= {"ours-nothing-cached": {"training.target_period": 8}} if algorithm == "dqn" else {}
-            for name, keys in (variants | {"ours": {}}).items():
-                with timed_run(CASES[algorithm].preset, our_keys(algorithm) | keys) as run:
+            for name, (gdr, keys) in our_variants(algorithm, options).items():
+                with timed_run(CASES[algorithm].preset, our_keys(algorithm) | keys, gdr=gdr) as run:
                     speeds[name].append(run.steps_per_second())
                     precisions[name] = RunFolder(run.folder).summary()["precision"]
             for peer in PEERS:
@@ -81,6 +97,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
                 "precision": precisions[name],
                 "steps_per_second": spread(found),
                 "ours_as_a_multiple": ratios(speeds["ours"], found),
+                "ours_without_adversary_as_a_multiple": ratios(speeds["ours-no-adversary"], found),
                 "share_of_product_limit": spread(found)["median"] / limits[precisions[name]],
             }
             for name, found in speeds.items()

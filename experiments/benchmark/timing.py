@@ -49,10 +49,10 @@ class TimedRun(NamedTuple):
 
 
 @contextmanager
-def timed_run(experiment: Any, keys: dict[str, Any], *, cores: int = 1) -> Iterator[TimedRun]:
+def timed_run(experiment: Any, keys: dict[str, Any], *, cores: int = 1, gdr: Sequence[str] = GDR) -> Iterator[TimedRun]:
     with tempfile.TemporaryDirectory() as folder:
         launched = time.time()
-        output_of([*GDR, "train", experiment, "--out", folder, *assignments(LITTLE_ELSE | keys)], cores=cores)
+        output_of([*gdr, "train", experiment, "--out", folder, *assignments(LITTLE_ELSE | keys)], cores=cores)
         yield TimedRun(Path(folder), launched)
 
 

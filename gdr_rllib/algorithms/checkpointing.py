@@ -13,6 +13,7 @@ from typing import Any
 import pyarrow.fs
 from ray.rllib.core import DEFAULT_MODULE_ID
 
+from gdr_rllib.config.schema import Experiment
 from gdr_rllib.errors import DamagedFileError, InputError
 from gdr_rllib.storage import CHECKPOINT, load_state, save_state
 
@@ -28,6 +29,13 @@ class WholeCheckpoints:
 
     @abstractmethod
     def load_whole_state(self, state: dict[str, Any]) -> None: ...
+
+    @classmethod
+    def from_checkpoint(cls, path: Any, filesystem: Any = None, **settings: Any) -> Any:
+        """RLlib's own takes no relative path."""
+        if isinstance(path, str | Path):
+            filesystem, path = _locate(path, filesystem)
+        return super().from_checkpoint(path, filesystem=filesystem, **settings)  # type: ignore[misc]
 
     def get_state(self, *_: Any, **__: Any) -> dict[str, Any]:
         return copy.deepcopy(self.whole_state())
@@ -70,4 +78,23 @@ def _locate(path: str | Path, filesystem: Any) -> tuple[Any, str]:
         return filesystem, str(path)
     if "://" in str(path):
         return tuple(pyarrow.fs.FileSystem.from_uri(path))
-    return pyarrow.fs.LocalFileSystem(), os.path.abspath(path)
+    return pyarrow.fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(path))
+
+
+def identity(experiment: Experiment) -> dict[str, Any]:
+    """What a checkpoint must share with the experiment that loads it."""
+    training = experiment.training
+    return {
+        "algorithm": experiment.algorithm,
+        "groups": list(experiment.groups),
+        "belief over": experiment.method_spec.sees,
+        "network": [list(training.hidden), training.activation, training.layer_norm],
+        "replay_size": training.replay_size,
+    }
+
+
+def check_identity(stored: dict[str, Any], experiment: Experiment) -> None:
+    ours = identity(experiment)
+    for key, value in stored.items():
+        if value != ours[key]:
+            raise InputError(f"the checkpoint has {key} {value}, and this experiment has {ours[key]}")

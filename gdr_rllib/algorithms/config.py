@@ -1,5 +1,6 @@
 """An `AlgorithmConfig` that is an experiment, with RLlib's setters laid over it."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -7,11 +8,11 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
 from gdr_rllib import PRESET_OF_ENV_ID
-from gdr_rllib.algorithms import internals
-from gdr_rllib.algorithms.module import GDRModule
+from gdr_rllib.algorithms import internals, support
 from gdr_rllib.config.loading import ExperimentFile, ExperimentSource
+from gdr_rllib.config.references import REFERENCE_KEYS, references_in, with_references
 from gdr_rllib.config.schema import Experiment
-from gdr_rllib.config.training import AlgorithmName, Training
+from gdr_rllib.config.training import AlgorithmName, Training, reads
 from gdr_rllib.config.validation import suggestion
 from gdr_rllib.envs.shipment import Shipment, portable
 from gdr_rllib.errors import InputError
@@ -40,22 +41,13 @@ _TRAINING_ALIASES = {
     "vf_loss_coeff": "value_coeff",
     "num_steps_sampled_before_learning_starts": "learning_starts",
 }
-# Stock settings that work as usual. Changing any other is refused, since it would be ignored.
-_STOCK_SETTINGS = {
-    *("algo_class", "env", "env_config", "env_runner_cls", "log_level", "log_sys_usage", "placement_strategy"),
-    *("num_cpus_for_main_process", "custom_resources_for_main_process", "local_gpu_idx", "evaluation_interval"),
-    *("min_time_s_per_iteration", "steps_per_iteration", "metrics_num_episodes_for_smoothing"),
-    *("restart_failed_env_runners", "max_num_env_runner_restarts", "env_runner_health_probe_timeout_s"),
-    *("callbacks_class", "callbacks_on_algorithm_init", "callbacks_on_train_result", "callbacks_on_checkpoint_loaded"),
-    *("callbacks_on_env_runners_recreated", "policies"),
-    *("source", "source_name", "shipment", "spaces"),
-    *internals.SUPPORTED_PRIVATE_SETTINGS,
-}
+_OWN_SETTINGS = ("source", "source_name", "shipment", "spaces", "steps_per_iteration", *_OVERRIDES)
 
 
 class GDRConfig(AlgorithmConfig):
     algorithm: ClassVar[AlgorithmName]
-    learner: ClassVar[type]
+    default_learner: ClassVar[type]
+    default_module: ClassVar[type]
 
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class=algo_class)
@@ -68,16 +60,23 @@ class GDRConfig(AlgorithmConfig):
         self.env_runner_cls = GDREnvRunner
         self.log_sys_usage = False
         self.steps_per_iteration = 1024
+        self.evaluation_duration = None  # as many episodes as a validation
         self.env_runner_health_probe_timeout_s = 0.5  # a runner whose node is gone must not stall the rest
         internals.leave_runner_state_alone(self)
 
     def experiment(self, source: ExperimentSource | ExperimentFile) -> Self:
         """Take the environment, tasks and settings from a preset, a YAML file or a dict. Other setters override it."""
         file = source if isinstance(source, ExperimentFile) else ExperimentFile.open(source)
-        references = {key: portable(file.document[key]) for key in ("env", "likelihood") if key in file.document}
-        self.source, self.source_name = file.document | references, file.name
+        self.source, self.source_name = with_references(file.document, portable), file.name
         self.spaces = None
-        self.shipment = Shipment(references.get("env"), references.get("likelihood"), file.folder)
+        return self._pack(file.folder)
+
+    def _pack(self, folder: Path) -> Self:
+        """Gather the user's own code, for the processes that cannot import it."""
+        named = references_in(self.source)
+        set_here = references_in({"training": vars(self), "attack": self.attack})
+        others = [*named.values(), *map(portable, set_here.values())]
+        self.shipment = Shipment(named.get("env"), named.get("likelihood"), folder, others=others)
         return self
 
     def environment(self, env: Any = None, *, env_config: dict[str, Any] | None = None, **settings: Any) -> Self:
@@ -116,54 +115,62 @@ class GDRConfig(AlgorithmConfig):
         for name, value in settings.items():
             if name not in allowed:
                 raise InputError(f"unknown setting {name} ({suggestion(name, sorted(allowed))})")
+            if value is not None:
+                support.refuse_other_algorithms_key(self, _OVERRIDES[name].removeprefix("training."))
             setattr(self, name, value)
-        return self
+        names_code = "encoder" in settings or "attack" in settings
+        return self._pack(self.shipment.folder) if names_code else self
 
     def resolved(self) -> Experiment:
         """The experiment that this config describes, checked and with every default filled in."""
         if not self.source:
             raise InputError("the config has no tasks: call .environment('gdr/LunarLander-v0') or .experiment(path)")
-        overrides: dict[str, Any] = {"algorithm": self.algorithm}
+        overrides = {"algorithm": self.algorithm} | support.network_keys(self._users_model_config())
         for attribute, key in _OVERRIDES.items():
             value = getattr(self, attribute)
             if isinstance(value, dict) and attribute in _ROBUST_KEYS:
                 overrides |= {f"{key}.{name}": item for name, item in value.items()}
             elif value is not None:
                 overrides[key] = value
+        for key in overrides.keys() & REFERENCE_KEYS:
+            overrides[key] = portable(overrides[key])
         return ExperimentFile(self.source, self.source_name, Path.cwd()).resolve(overrides)
 
     def validate(self) -> None:
         if self.in_evaluation:  # a copy that RLlib derives, and that nothing here uses
             return
-        self._refuse_unsupported()
+        support.refuse_unsupported(self, own_settings=_OWN_SETTINGS, model_config=self._users_model_config())
         if not internals.is_frozen(self):
             document = self.resolved().document()
             for attribute, key in _OVERRIDES.items():
                 section, _, name = key.rpartition(".")
+                if section == "training" and not reads(self.algorithm, name):
+                    continue
                 setattr(self, attribute, (document[section] if section else document)[name])
             self.num_gpus_per_learner = int(document["resources"]["gpu"])
             # Every stream is spawned from `run_seed`. Given a seed, RLlib would reseed the user's
             # global generators and turn on torch's slow deterministic mode.
             self.seed = None
 
-    def _refuse_unsupported(self) -> None:
-        defaults = vars(type(self)())
-        for name, value in vars(self).items():
-            if name == "class" or name.startswith("__"):  # left by `from_state`, or added by Tune
-                continue
-            if name not in defaults:
-                raise InputError(f"unknown setting {name} ({suggestion(name, sorted(_OVERRIDES))})")
-            if name not in _OVERRIDES and name not in _STOCK_SETTINGS and value != defaults[name]:
-                raise InputError(f"{type(self).__name__} does not support the RLlib setting {name.lstrip('_')}")
-        if self.is_multi_agent:
-            raise InputError(f"{type(self).__name__} does not support multi-agent training")
-
     def get_default_learner_class(self) -> type:
-        return self.learner
+        return self.default_learner
 
     def get_default_rl_module_spec(self) -> RLModuleSpec:
-        settings = {
-            "experiment": self.resolved().document() | {"env": "unused", "likelihood": "unused"},
-            "spaces": self.spaces,
-        }
-        return RLModuleSpec(module_class=GDRModule, model_config=settings)
+        experiment = self.resolved().document() | {"env": "unused", "likelihood": "unused"}
+        return RLModuleSpec(self.default_module, model_config={"experiment": experiment, "spaces": self.spaces})
+
+    @property
+    def rl_module_spec(self) -> RLModuleSpec:
+        """RLlib's would let a user's `model_config` replace ours instead of adding to it."""
+        ours, theirs = self.get_default_rl_module_spec(), internals.users_module_spec(self) or RLModuleSpec()
+        model_config = self._users_model_config() | ours.model_config
+        return dataclasses.replace(
+            theirs, module_class=theirs.module_class or ours.module_class, model_config=model_config
+        )
+
+    def get_multi_rl_module_spec(self, *, spaces: Any = None, inference_only: bool = False, **_: Any) -> Any:
+        return self.get_rl_module_spec(spaces=spaces, inference_only=inference_only).as_multi_rl_module_spec()
+
+    def _users_model_config(self) -> dict[str, Any]:
+        in_spec = getattr(internals.users_module_spec(self), "model_config", None)
+        return support.as_dict(internals.users_model_config(self)) | support.as_dict(in_spec)

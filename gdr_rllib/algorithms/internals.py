@@ -4,21 +4,29 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from unittest import mock
 
-from ray.rllib.env.env_runner_group import EnvRunnerGroup
+import ray
+from ray.rllib.env import env_runner_group
+
+from gdr_rllib.cluster.internals import replaced
 
 
 @contextmanager
 def runner_configs_sent_inline() -> Iterator[None]:
-    """RLlib hands each runner its config through the object store, and Ray's core then prints an error about that."""
-    make_worker = EnvRunnerGroup._make_worker
+    """RLlib hands each runner its config through the object store.
 
-    def inline(group: Any, *, config: Any, **arguments: Any) -> Any:
-        return make_worker(group, config=group._remote_config if arguments["worker_index"] else config, **arguments)
-
-    with mock.patch.object(EnvRunnerGroup, "_make_worker", inline):
+    That needs a running Ray even if there is no remote runner, and makes Ray's core print an error if there is.
+    """
+    with replaced(env_runner_group, "ray", _RayWithoutPut()):
         yield
+
+
+class _RayWithoutPut:
+    def put(self, value: Any) -> Any:
+        return value
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(ray, name)
 
 
 class AlgorithmHooks:
@@ -42,6 +50,14 @@ class AlgorithmHooks:
     def _get_env_id_and_creator(env_specifier: Any, config: Any) -> tuple[Any, Any]:
         return env_specifier, None  # runners build their environments from the experiment
 
+    def _set_up_metrics(self) -> None:
+        """`Algorithm.setup`'s last step before `on_algorithm_init`, whose callbacks may use the whole algorithm."""
+        super()._set_up_metrics()  # type: ignore[misc]
+        self.after_groups_are_built()
+
+    def after_groups_are_built(self) -> None:
+        raise NotImplementedError
+
     def set_iteration(self, iteration: int) -> None:
         self._iteration = iteration
 
@@ -49,19 +65,14 @@ class AlgorithmHooks:
 class LearnerHooks:
     """Overrides of `TorchLearner`'s private methods, and its private attributes."""
 
-    _learner_connector: Any
     _learner_index: int
-    _weights_seq_no: int
 
     def _make_modules_ddp_if_necessary(self) -> None:
-        """Gradients do not come from autograd, so the trainer averages them itself."""
+        """DDP's hooks cannot be traced, so the learner averages its gradients itself."""
 
     @property
     def rank(self) -> int:
         return self._learner_index
-
-    def count_weight_change(self) -> None:
-        self._weights_seq_no += 1
 
 
 def learner_connectors(learner: Any) -> Any:
@@ -77,5 +88,16 @@ def is_frozen(config: Any) -> bool:
     return bool(config._is_frozen)
 
 
+def users_module_spec(config: Any) -> Any:
+    return config._rl_module_spec
+
+
+def users_model_config(config: Any) -> Any:
+    return config._model_config
+
+
+LEARNER_CLASS = "_learner_class"
 # Private config attributes that public setters change, and that these algorithms honour.
-SUPPORTED_PRIVATE_SETTINGS = frozenset({"_is_frozen", "_learner_class", "_is_atari", "_per_module_overrides"})
+SUPPORTED_PRIVATE_SETTINGS = frozenset(
+    {"_is_frozen", LEARNER_CLASS, "_is_atari", "_per_module_overrides", "_rl_module_spec", "_model_config"}
+)

@@ -1,55 +1,151 @@
-"""The `RLModule` of all three algorithms."""
+"""What the three RLModules share: a policy, the statistics that scale its data, and RLlib's inference methods."""
 
-from collections.abc import Callable
-from typing import Any
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.torch import TorchRLModule
+from torch import Tensor, nn
 
-from gdr_rllib.algorithms.dqn_trainer import DqnNetworks
-from gdr_rllib.algorithms.ppo_trainer import PpoNetworks
-from gdr_rllib.algorithms.sac_trainer import SacNetworks
-from gdr_rllib.algorithms.trainer import Networks, Sizes
+from gdr_rllib import version_1
+from gdr_rllib.algorithms.overriding import is_overridden
+from gdr_rllib.compiling.tracing import Tensors
 from gdr_rllib.config.schema import Experiment
+from gdr_rllib.errors import InputError
+from gdr_rllib.networks.network import Network, load_weights, seeded, weights_of
+from gdr_rllib.networks.policy import Architecture, NetworkFactory, on_tensors
+from gdr_rllib.networks.scaling import Moments
 from gdr_rllib.seeding import Stream, derived_seed
 from gdr_rllib.spaces import Spaces
 
-_NETWORKS: dict[str, Callable[..., Networks]] = {"dqn": DqnNetworks, "sac": SacNetworks, "ppo": PpoNetworks}
 
+class GDRModule(TorchRLModule, NetworkFactory):
+    """Takes `[state, belief]` and returns actions that the environment accepts as they are.
 
-def network_sizes(experiment: Experiment, spaces: Spaces) -> Sizes:
-    entries = experiment.method_spec.view(experiment.task_model()).shape[1]
-    return Sizes(spaces.observations.size, entries, spaces.actions.size, spaces.discrete)
+    For networks of your own, subclass an algorithm's module and override `make_encoder` or `make_body`.
+    """
 
-
-class GDRModule(TorchRLModule):
-    """Takes `[state, belief]` and returns actions that the environment accepts as they are."""
+    discrete_head: ClassVar[str]
+    continuous_head: ClassVar[str]
+    reward_scale: Tensor
 
     def setup(self) -> None:
         experiment = Experiment.model_validate(self.model_config["experiment"])
-        self.spaces = Spaces.from_state(self.model_config["spaces"])
-        generator = torch.Generator().manual_seed(derived_seed(experiment.seed, Stream.WEIGHTS))
-        sizes = network_sizes(experiment, self.spaces)
-        self.networks: Networks = _NETWORKS[experiment.algorithm](sizes, experiment.training, generator)
-        self._exploration = np.random.default_rng(experiment.seed)
+        self.settings, self.spaces = experiment.training, Spaces.from_state(self.model_config["spaces"])
+        self.architecture = Architecture(
+            head=self.discrete_head if self.spaces.discrete else self.continuous_head,
+            belief_size=experiment.view().shape[1],
+            **{name: getattr(self.settings, name) for name in ("hidden", "activation", "layer_norm", "encoder")},
+        )
+        self.state_size = self.spaces.observations.size
+        self._actions, self._rng = on_tensors(self.spaces.actions), np.random.default_rng(experiment.seed)
+        with seeded(derived_seed(experiment.seed, Stream.WEIGHTS)):
+            self.policy = self.make_policy()
+            if not self.inference_only:
+                self.observation_moments = Moments(self.state_size + self.architecture.belief_size)
+                self.reward_moments = Moments(1)
+                self.register_buffer("reward_scale", torch.ones(()))
+                self.setup_critics()
+                self.rescale()  # with no data yet it sees no state, so even its first actions owe nothing to units
+        self.eval()
+        self._networks = [part for part in self.modules() if isinstance(part, Network)]
+        # Only a user's layers can have a training mode, and switching it would cost a tenth of a small update.
+        has_own_layers = self.policy.network.encoder is not None or is_overridden(self, "make_body")
+        self._networks_with_modes = self._networks if has_own_layers else []
+
+    def setup_critics(self) -> None:
+        """Build what only training needs."""
+        raise NotImplementedError
+
+    def trained_parts(self) -> dict[str, tuple[str, ...]]:
+        """For each optimiser, how the names of its weights begin."""
+        raise NotImplementedError
+
+    def value(self, state: Tensor, belief: Tensor, rows: Tensors) -> Tensor:
+        """V(p, s), [batch], which the adversary lowers. `state` is standardised; `rows` holds the rest."""
+        raise NotImplementedError
+
+    def rescale(self) -> None:
+        """Follow the data so far. Values are in units of the root mean square reward."""
+        if self.settings.standardize:
+            images = [image.columns for image in self.spaces.observations.images if self.policy.network.encoder]
+            self.policy.standardizer.fit(self.observation_moments, slice(self.state_size), images=images)
+            self.reward_scale.copy_(self.reward_moments.root_mean_square()[0])
+
+    def scaled_rewards(self, rewards: Tensor) -> Tensor:
+        return torch.where(self.reward_scale > 0, rewards / self.reward_scale, 0)
+
+    def in_reward_units(self, values: Tensor) -> Tensor:
+        return values * torch.where(self.reward_scale > 0, self.reward_scale, 1)
+
+    @contextmanager
+    def computing_in(self, hidden_dtype: torch.dtype) -> Iterator[None]:
+        """Outside this block, all layers compute in float32."""
+        for network in self._networks:
+            network.hidden_dtype = hidden_dtype
+        try:
+            yield
+        finally:
+            for network in self._networks:
+                network.hidden_dtype = torch.float32
+
+    @contextmanager
+    def in_training_mode(self) -> Iterator[None]:
+        """Only the loss is computed so. With dropout, the adversary would pick unlucky masks instead of bad beliefs."""
+        for network in self._networks_with_modes:
+            network.train()
+        try:
+            yield
+        finally:
+            for network in self._networks_with_modes:
+                network.eval()
+
+    def forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
+        """What `torch.onnx.export` traces."""
+        return self._forward(batch)
 
     def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
-        return self._outputs(batch, self.networks.policy().act(_observations(batch).cpu().numpy()))
+        parameters = self.policy(self._observations(batch))
+        return self._outputs(parameters, self.policy.head.best(parameters).cpu())
 
     def _forward_exploration(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
-        policy = self.networks.policy()
-        epsilon = self.networks.settings.epsilon_end if policy.head == "greedy" else 0.0
-        return self._outputs(batch, policy.explore(_observations(batch).cpu().numpy(), self._exploration, epsilon)[0])
+        parameters = self.policy(self._observations(batch))
+        epsilon = self.settings.epsilon_end if self.architecture.head == "greedy" else 0.0
+        return self._outputs(parameters, self.policy.head.explore(parameters.detach().cpu(), self._rng, epsilon))
 
-    def _outputs(self, batch: dict[str, Any], actions: np.ndarray) -> dict[str, Any]:
-        inputs = self.networks.standardized(_observations(batch).to(self.networks.input_mean.device))
-        return {
-            Columns.ACTIONS: torch.as_tensor(np.array(self.spaces.actions.decode(actions))),
-            Columns.ACTION_DIST_INPUTS: self.networks.action_inputs(inputs),
-        }
+    def _observations(self, batch: dict[str, Any]) -> Tensor:
+        observations = batch[Columns.OBS]
+        observations = observations if isinstance(observations, Tensor) else torch.tensor(observations)
+        return observations.to(self.policy.standardizer.mean)
+
+    def _outputs(self, parameters: Tensor, actions: Tensor) -> dict[str, Tensor]:
+        actions = self._actions.in_env_units(actions.detach())
+        actions = actions if self.spaces.discrete else actions.reshape(-1, *self.action_space.shape)
+        return {Columns.ACTIONS: actions, Columns.ACTION_DIST_INPUTS: parameters}
+
+    def get_state(self, *_: Any, inference_only: bool = False, **__: Any) -> dict[str, Any]:
+        return _policy_part(weights_of(self)) if inference_only else weights_of(self)
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        """Takes a whole state, or the policy's part. RLlib's own would pass over names that it does not know."""
+        if any(name.startswith("networks.") for name in state):
+            settings = self.settings
+            state = version_1.module(state, [settings.hidden, settings.activation, settings.layer_norm])
+        own: dict[str, Any] = self.state_dict()
+        given = _policy_part(state) if self.inference_only else state
+        try:
+            load_weights(self, own | given if given.keys() == _policy_part(own).keys() else given)
+        except RuntimeError as error:
+            raise InputError(f"these weights do not fit: {error}") from None
 
 
-def _observations(batch: dict[str, Any]) -> torch.Tensor:
-    return torch.as_tensor(batch[Columns.OBS], dtype=torch.float32)
+def frozen_copy(network: nn.Module) -> Any:
+    return copy.deepcopy(network).requires_grad_(False)
+
+
+def _policy_part(state: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in state.items() if name.startswith("policy.")}

@@ -1,134 +1,125 @@
 """Algorithm 2: many replayed updates per call, with their targets attacked a block at a time."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from ray.rllib.core.columns import Columns
+from torch import Tensor, nn
 
-from gdr_rllib.algorithms.replay import Fragment, Replay, n_step_transitions
-from gdr_rllib.algorithms.trainer import Networks, Trainer
-from gdr_rllib.algorithms.value_cache import ValueCache
-from gdr_rllib.networks.cuda_graph import CapturedStep
-from gdr_rllib.networks.network import Mlp
-from gdr_rllib.robust.adversary import Attack, Probe
+from gdr_rllib.algorithms.learner import GDRLearner, UpdateRequest
+from gdr_rllib.algorithms.replay import Replay, Transitions, n_step_transitions
+from gdr_rllib.compiling.tracing import Tensors
+from gdr_rllib.sampling.fragment import Fragment
 
 # Target networks stand still between moves, so several updates can share one attack and its overhead.
-_SAMPLED_ROWS = 8192
-_CPU_ATTACK_ROWS = 2048  # more fall out of the cache
+_MOST_BLOCK_ROWS, _MOST_BLOCK_VALUES = 16_384, 2**22
 
 
 def robust_target(rewards: Tensor, discounts: Tensor, worst_next_value: Tensor) -> Tensor:
-    """Section 6: y = r + gamma * (1 - terminated) * min_p V(p, s'), each [batch, 1]."""
-    return torch.addcmul(rewards, discounts, worst_next_value)
+    """Section 6: y = r + gamma * (1 - terminated) * min_p V(p, s'), each [batch]."""
+    return rewards + discounts * worst_next_value
 
 
-def critic_loss(errors: Tensor, huber_delta: float | None) -> tuple[Tensor, Tensor]:
-    """The mean squared error, made linear beyond `huber_delta`, and its gradient in `errors` [batch, 1]."""
-    limited = errors if huber_delta is None else errors.clamp(-huber_delta, huber_delta)
-    gradient = limited * (2 / len(errors))
-    return (gradient * errors.sub(limited, alpha=0.5)).sum(), gradient
+def critic_loss(values: Tensor, targets: Tensor, huber_delta: float | None) -> Tensor:
+    """The mean of (Q(b, s, a) - y)^2, made linear beyond `huber_delta`."""
+    if huber_delta is None:
+        return (values - targets).square().mean()
+    return 2 * nn.functional.huber_loss(values, targets, delta=huber_delta)
 
 
-class OffPolicyTrainer(Trainer):
-    has_fixed_targets = False  # whether a row's next value depends on the target networks alone
+class OffPolicyLearner(GDRLearner):
+    """A batch holds observations, actions and the robust targets y, as `Columns.VALUE_TARGETS`."""
 
-    def __init__(self, networks: Networks, generator: torch.Generator, view: Tensor) -> None:
-        """`view` [groups, entries] turns a belief over groups into the policy's input."""
-        super().__init__(networks, generator)
-        self.view = view.to(self.device)
+    def build(self) -> None:
+        if hasattr(self, "replay"):
+            return
+        super().build()
         self.replay = Replay(
-            capacity=self.settings.replay_size,
-            observation_size=self.sizes.observation,
-            action_entries=1 if self.sizes.discrete else self.sizes.actions,
-            device=self.device,
+            self.settings.replay_size, self.networks.spaces, self.networks.architecture.belief_size, self.device
         )
-        on_cpu = self.device.type == "cpu"
-        self._attack_rows = _CPU_ATTACK_ROWS if on_cpu else _SAMPLED_ROWS
-        self._cache = ValueCache() if on_cpu and self.has_fixed_targets else None
-        self._captured: dict[Callable[..., Any], Callable[..., Any]] = {}
+        self._view = torch.from_numpy(self.experiment.view()).to(self.device)
+        self._attack_metrics: Tensors = {}
 
     @abstractmethod
-    def next_value_probe(self, rows: int) -> Probe:
-        """V(p, s') under the target networks, for a batch of `rows` next observations."""
-
-    @abstractmethod
-    def learn(self, inputs: Tensor, actions: Tensor, targets: Tensor) -> dict[str, Tensor]:
-        """One gradient step."""
-
-    @abstractmethod
-    def target_pairs(self) -> list[tuple[Mlp, Mlp]]:
+    def target_pairs(self) -> list[tuple[nn.Module, nn.Module]]:
         """Each target network with the network that it follows."""
 
-    def remember(self, fragment: Fragment) -> None:
-        slots = self.replay.add(n_step_transitions(fragment, gamma=self.settings.gamma, n_step=self.settings.n_step))
-        if self._cache is not None:
-            self._cache.forget(slots, replay_size=len(self.replay))
+    def parts_due(self) -> tuple[str, ...]:
+        return ("critic",)
 
-    def train(
-        self, updates: int, attack: Callable[[Tensor], Attack], *, budget: float, wrong_beliefs: float = 0.0
-    ) -> dict[str, Tensor]:
-        """Make `updates` gradient steps. `attack` gives the worst case of standardised inputs, within `budget`."""
-        if self.updates == 0:
-            self._networks.fit_input_scaling(self.replay.contents().observations)
-        size, period = self.settings.batch_size, self.settings.target_period
-        metrics: dict[str, Tensor] = {}
+    def noise(self, rows: int) -> Tensors:
+        """The random draws that the module needs for that many rows."""
+        return {}
 
-        def worst_values(next_inputs: Tensor) -> Tensor:
-            attacks = [attack(part) for part in next_inputs.split(self._attack_rows)]
-            metrics.update(value_drop=attacks[0].value_drop.mean(), value=attacks[0].nominal_value.mean())
-            return torch.cat([found.value for found in attacks])
+    def planned_updates(self) -> float:
+        return (self.experiment.steps - self.settings.learning_starts) * self.settings.updates_per_step
 
-        def worst_values_at(slots: Tensor) -> Tensor:
-            return worst_values(self._networks.standardized(self.replay.at(slots).next_observations))
+    def attacked_rows(self) -> int:
+        return self.settings.batch_size * (1 if self.device.type == "cpu" else self._updates_per_block())
 
-        end = self.updates + updates
+    def learn(self, fragment: Fragment[Tensor], request: UpdateRequest) -> Tensors:
+        settings = self.settings
+        metrics: Tensors = {}
+        self.remember(n_step_transitions(fragment, gamma=settings.gamma, n_step=settings.n_step))
+        end = int((request.env_steps - settings.learning_starts) * settings.updates_per_step)
+        wrong_beliefs = settings.wrong_beliefs if request.env_steps > self.experiment.pretraining else 0.0
         while self.updates < end:
-            count = min(max(1, _SAMPLED_ROWS // size), end - self.updates, period - self.updates % period)
-            slots = self.replay.draw(count * size, self.generator)
-            block = self.replay.at(slots)
-            inputs = self._networks.standardized(block.observations)
-            if self._cache is not None and wrong_beliefs == 0:
-                next_values = self._cache.lookup(slots, worst_values_at, budget=budget)
-            else:
-                next_inputs = self._networks.standardized(block.next_observations)
-                self.invent_beliefs(inputs, next_inputs, share=wrong_beliefs)
-                next_values = worst_values(next_inputs)
-            targets = robust_target(block.rewards, block.discounts, next_values[:, None])
-            for batch in zip(inputs.split(size), block.actions.split(size), targets.split(size), strict=True):
-                metrics |= self.learn(*batch)
-                self.updates += 1
-            if self.updates % period == 0:
-                self._move_targets()
-        return metrics
+            since_move = self.updates % settings.target_period
+            if since_move == 0:
+                self.networks.rescale()
+            count = min(self._updates_per_block(), end - self.updates, settings.target_period - since_move)
+            block = self._draw_block(count * settings.batch_size, wrong_beliefs)
+            for batch in zip(*(column.split(settings.batch_size) for column in block.values()), strict=True):
+                metrics |= self.gradient_step(dict(zip(block, batch, strict=True)), self.parts_due())
+            if self.updates % settings.target_period == 0:
+                self.move_targets()
+        return metrics | self._attack_metrics
 
-    def _move_targets(self) -> None:
+    def remember(self, transitions: Transitions) -> None:
+        self.replay.add(transitions)
+
+    def worst_next_values(self, next_observations: Tensor, slots: Tensor | None) -> Tensor:
+        """`slots` says where the rows lie in replay, unless they have been altered."""
+        attack = self.attack.worst({Columns.OBS: next_observations, **self.noise(len(next_observations))})
+        self._attack_metrics = self.attack.metrics(attack)
+        return attack.value
+
+    @torch.no_grad()
+    def move_targets(self) -> None:
+        share = 1 - (1 - self.settings.tau) ** self.settings.target_period
         for target, online in self.target_pairs():
-            target.flat.lerp_(online.flat, 1 - (1 - self.settings.tau) ** self.settings.target_period)
-        if self._cache is not None:
-            self._cache.clear()
+            torch._foreach_lerp_(list(target.parameters()), list(online.parameters()), share)
+            for own, followed in zip(target.buffers(), online.buffers(), strict=True):
+                own.copy_(followed)
 
-    def run_step(self, step: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
-        if not (self.settings.cuda_graphs and self.device.type == "cuda"):
-            return step(*tensors)
-        return self._captured.setdefault(step, CapturedStep(step))(*tensors)
-
-    def invent_beliefs(self, inputs: Tensor, next_inputs: Tensor, *, share: float) -> None:
+    def invent_beliefs(self, rows: Transitions, *, share: float) -> None:
         """Give a `share` of the rows a belief that owes nothing to the true group, from vague to certain."""
-        if share == 0:
-            return
-        draws = torch.rand(len(inputs), 2, generator=self.generator, device=self.device)
-        logits = torch.randn(len(inputs), len(self.view), generator=self.generator, device=self.device)
-        invented = ((4 * draws[:, :1]).exp() * logits).softmax(1) @ self.view
-        for rows in (inputs, next_inputs):
-            rows[:, self.sizes.state :] = torch.where(draws[:, 1:] < share, invented, rows[:, self.sizes.state :])
+        draws = torch.rand(len(rows.rewards), 2, generator=self.generator, device=self.device)
+        logits = torch.randn(len(rows.rewards), len(self._view), generator=self.generator, device=self.device)
+        invented = ((4 * draws[:, :1]).exp() * logits).softmax(1) @ self._view
+        for observations in (rows.observations, rows.next_observations):
+            beliefs = observations[:, self.networks.state_size :]
+            beliefs.copy_(torch.where(draws[:, 1:] < share, invented, beliefs))
 
-    def state(self) -> dict[str, Any]:
-        return super().state() | {"replay": self.replay.state(), "cache": self._cache and self._cache.state()}
+    def _draw_block(self, size: int, wrong_beliefs: float) -> Tensors:
+        slots = self.replay.draw(size, self.generator)
+        rows = self.replay.at(slots)
+        if wrong_beliefs:
+            self.invent_beliefs(rows, share=wrong_beliefs)
+        worst = self.worst_next_values(rows.next_observations, None if wrong_beliefs else slots)
+        targets = robust_target(self.networks.scaled_rewards(rows.rewards[:, 0]), rows.discounts[:, 0], worst)
+        actions = rows.actions[:, 0].long() if self.networks.spaces.discrete else rows.actions.contiguous()
+        block = {Columns.OBS: rows.observations.contiguous(), Columns.ACTIONS: actions, Columns.VALUE_TARGETS: targets}
+        return block | self.noise(size)
 
-    def load(self, state: dict[str, Any]) -> None:
-        super().load(state)
+    def _updates_per_block(self) -> int:
+        rows = min(_MOST_BLOCK_ROWS, _MOST_BLOCK_VALUES // self.networks.state_size)
+        return max(1, min(rows // self.settings.batch_size, self.settings.target_period))
+
+    def whole_state(self) -> dict[str, Any]:
+        return super().whole_state() | {"replay": self.replay.state()}
+
+    def load_whole_state(self, state: dict[str, Any]) -> None:
+        super().load_whole_state(state)
         self.replay.load(state["replay"])
-        if self._cache is not None:
-            self._cache.load(state["cache"] or {"values": [torch.nan] * len(self.replay), "budget": 0.0})

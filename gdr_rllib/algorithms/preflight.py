@@ -5,9 +5,13 @@ import warnings
 import ray
 
 from gdr_rllib.algorithms.config import GDRConfig
-from gdr_rllib.algorithms.module import network_sizes
+from gdr_rllib.algorithms.replay import row_bytes
+from gdr_rllib.algorithms.value_attack import make_adversary
 from gdr_rllib.cluster.capacity import actor_bundles, check_memory, check_this_machine
+from gdr_rllib.compiling.native import has_compiler
 from gdr_rllib.config.schema import Experiment
+from gdr_rllib.deploy.graph import check_exportable
+from gdr_rllib.envs.gym_spaces import MOST_OBSERVATION_VALUES
 from gdr_rllib.envs.inspection import inspect_shipped
 from gdr_rllib.errors import GdrWarning, InputError
 from gdr_rllib.spaces import Spaces
@@ -38,15 +42,32 @@ def check_experiment(config: GDRConfig, *, on_cluster: bool) -> GDRConfig:
     if isinstance(found, InputError):
         raise InputError(f"{config.source_name}: {found}") from found
     if experiment.algorithm != "ppo" and not experiment.resources.learners:
-        rows, sizes = experiment.training.replay_size, network_sizes(experiment, Spaces.from_state(found.spaces))
-        row_bytes = 4 * (2 * sizes.observation + 2 + (1 if sizes.discrete else sizes.actions))
-        check_memory(rows * row_bytes, f"training.replay_size: {rows:,} steps")
+        rows, each = (
+            experiment.training.replay_size,
+            row_bytes(Spaces.from_state(found.spaces), experiment.view().shape[1]),
+        )
+        check_memory(rows * each, f"training.replay_size: {rows:,} steps")
     for message in found.warnings + _schedule_warnings(experiment):
         warnings.warn(f"{config.source_name}: {message}", GdrWarning, stacklevel=2)
     checked = config.copy(copy_frozen=False)
     checked.spaces = found.spaces
     checked.freeze()
+    _check_users_code(checked)
     return checked
+
+
+def _check_users_code(config: GDRConfig) -> None:
+    """Networks that cannot be exported must not be found out after training."""
+    config.shipment.install()
+    experiment, spec = config.resolved(), config.rl_module_spec
+    make_adversary(experiment)
+    if experiment.training.compile is True and not experiment.resources.learners and not has_compiler():
+        raise InputError("training.compile: true needs a C++ compiler; install g++, or name one in CXX")
+    if experiment.training.encoder is not None or spec.module_class is not config.default_module:
+        module = spec.module_class(model_config=spec.model_config, inference_only=True)
+        check_exportable(module.policy)
+    elif (size := Spaces.from_state(config.spaces).observations.size) > MOST_OBSERVATION_VALUES:
+        raise InputError(f"observations of {size:,} values need an encoder, such as training.encoder: cnn")
 
 
 def _schedule_warnings(experiment: Experiment) -> list[str]:

@@ -1,18 +1,21 @@
 """What an algorithm knows about its own run, besides its learner's and its runners' state."""
 
 from collections import deque
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import numpy as np
 
-from gdr_rllib.beliefs.estimator import Estimator
-from gdr_rllib.networks.policy import Policy
+from gdr_rllib.networks.network import Weights
 from gdr_rllib.sampling.collector import FinishedEpisode
 
 
-class BestPolicy(NamedTuple):
-    policy: Policy
+@dataclass(frozen=True)
+class Best:
+    """The policy that did best in validation, with the estimator whose belief it did so on, if any."""
+
+    policy: Weights
+    estimator: dict[str, Any] | None
     score: float
     env_steps: int
 
@@ -24,11 +27,18 @@ class Progress:
     updates: int = 0
     train_seconds: float = 0.0
     learner_seconds: float = 0.0
+    compile_seconds: float = 0.0  # which the two above leave out
     estimator_steps: int = 0
     validation_steps: int = 0
-    estimator: Estimator | None = None
-    best: BestPolicy | None = None
+    estimator: dict[str, Any] | None = None
+    fitted_at: int = 0
+    best: Best | None = None
     validations: list[dict[str, float]] = field(default_factory=list)
+
+    def has_passed_a_mark(self, since: int, *, start: int, end: int, marks: int) -> bool:
+        """Whether the run has, after step `since`, reached one of the marks that cut `start` to `end` into parts."""
+        span = max(1, end - start)
+        return (since - start) * marks // span != (self.env_steps - start) * marks // span
 
     def episode_metrics(self, group_names: tuple[str, ...]) -> dict[str, Any]:
         if not self.recent_episodes:
@@ -46,17 +56,10 @@ class Progress:
     def state(self) -> dict[str, Any]:
         return vars(self) | {
             "recent_episodes": [list(episode) for episode in self.recent_episodes],
-            "estimator": self.estimator and self.estimator.state(),
-            "best": self.best and [self.best.policy.state(), *self.best[1:]],
+            "best": self.best and asdict(self.best),
         }
 
-    @classmethod
-    def from_state(cls, state: dict[str, Any], *, window: int) -> "Progress":
-        best = state["best"]
-        parts: dict[str, Any] = {
-            "recent_episodes": deque((FinishedEpisode(*episode) for episode in state["recent_episodes"]), window),
-            "estimator": state["estimator"] and Estimator.from_state(state["estimator"]),
-            "best": best and BestPolicy(Policy.from_state(best[0]), *best[1:]),
-            "validations": list(state["validations"]),
-        }
-        return cls(**(state | parts))
+    def load(self, state: dict[str, Any]) -> None:
+        recent = deque((FinishedEpisode(*episode) for episode in state["recent_episodes"]), self.recent_episodes.maxlen)
+        parts = {"best": state["best"] and Best(**state["best"]), "validations": list(state["validations"])}
+        vars(self).update(vars(Progress(recent)) | state | parts | {"recent_episodes": recent})

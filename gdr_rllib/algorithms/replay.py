@@ -2,20 +2,13 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-
-class Fragment(NamedTuple):
-    """Consecutive steps of several sub-environments, each field [envs, steps, ...]."""
-
-    observations: Tensor
-    actions: Tensor
-    rewards: Tensor
-    next_observations: Tensor  # at an episode's end, its last observation
-    terminated: Tensor
-    truncated: Tensor
-    log_probabilities: Tensor
+from gdr_rllib.errors import TrainingError
+from gdr_rllib.sampling.fragment import Fragment
+from gdr_rllib.spaces import Spaces
 
 
 class Transitions(NamedTuple):
@@ -28,7 +21,7 @@ class Transitions(NamedTuple):
     next_observations: Tensor  # [rows, features]
 
 
-def n_step_transitions(fragment: Fragment, *, gamma: float, n_step: int) -> Transitions:
+def n_step_transitions(fragment: Fragment[Tensor], *, gamma: float, n_step: int) -> Transitions:
     """One row per step, looking up to `n_step` steps ahead but never past its episode or its fragment."""
     one_step_discounts = gamma * ~fragment.terminated
     continues = ~(fragment.terminated | fragment.truncated)
@@ -42,12 +35,30 @@ def n_step_transitions(fragment: Fragment, *, gamma: float, n_step: int) -> Tran
     return Transitions(*(column.reshape(continues.numel(), -1).float() for column in columns))
 
 
-class Replay:
-    """A ring of float32 rows, so that a batch is one gather."""
+def holds_bytes(spaces: Spaces, belief_size: int) -> Transitions:
+    """For each column of a row, whether it only ever holds a byte."""
+    observation = torch.zeros(spaces.observations.size + belief_size, dtype=torch.bool)
+    for leaf in spaces.observations.byte_leaves:
+        observation[leaf.columns] = True
+    action, one = (torch.zeros(width, dtype=torch.bool) for width in (1 if spaces.discrete else spaces.actions.size, 1))
+    return Transitions(observation, action, one, one, observation)
 
-    def __init__(self, *, capacity: int, observation_size: int, action_entries: int, device: torch.device) -> None:
-        self._widths = [observation_size, action_entries, 1, 1, observation_size]
-        self._rows = torch.empty(capacity, sum(self._widths), device=device)
+
+def row_bytes(spaces: Spaces, belief_size: int) -> int:
+    return int(torch.where(torch.cat(holds_bytes(spaces, belief_size)), 1, 4).sum())
+
+
+class Replay:
+    """A ring of float32 rows, so that a batch is one gather. Pixels lie in a ring of bytes beside it."""
+
+    def __init__(self, capacity: int, spaces: Spaces, belief_size: int, device: torch.device) -> None:
+        fields = holds_bytes(spaces, belief_size)
+        self._widths, is_byte = [len(field) for field in fields], torch.cat(fields)
+        self._float_columns, self._byte_columns = (own.nonzero()[:, 0].to(device) for own in (~is_byte, is_byte))
+        self._rows = torch.empty(capacity, len(self._float_columns), device=device)
+        self._bytes = torch.empty(capacity, len(self._byte_columns), dtype=torch.uint8, device=device)
+        # Runs of columns of one kind: whether they are bytes, and how many.
+        self._runs = list(zip(*(part.tolist() for part in is_byte.unique_consecutive(return_counts=True)), strict=True))
         self._added = 0
 
     def __len__(self) -> int:
@@ -57,7 +68,7 @@ class Replay:
         """Returns the slots written."""
         rows = torch.cat(transitions, 1)[-len(self._rows) :]
         slots = torch.arange(self._added, self._added + len(rows), device=rows.device) % len(self._rows)
-        self._rows.index_copy_(0, slots, rows)
+        self._write(slots, rows)
         self._added += len(rows)
         return slots
 
@@ -65,16 +76,34 @@ class Replay:
         return torch.randint(len(self), (count,), generator=generator, device=self._rows.device)
 
     def at(self, slots: Tensor) -> Transitions:
-        return Transitions(*self._rows.index_select(0, slots).split(self._widths, 1))
-
-    def contents(self) -> Transitions:
-        return Transitions(*self._rows[: len(self)].split(self._widths, 1))
+        rows = self._rows.index_select(0, slots)
+        if len(self._byte_columns):
+            pieces = {
+                kind: iter(part.split([width for is_byte, width in self._runs if is_byte == kind], 1))
+                for kind, part in ((False, rows), (True, self._bytes.index_select(0, slots).float()))
+            }
+            rows = torch.cat([next(pieces[is_byte]) for is_byte, _ in self._runs], 1)
+        return Transitions(*rows.split(self._widths, 1))
 
     def state(self) -> dict[str, Any]:
         """On a CPU the rows are a live view, since a copy would double the memory."""
-        return {"rows": self._rows[: len(self)].cpu().numpy(), "added": self._added}
+        rows, pixels = (ring[: len(self)].cpu().numpy() for ring in (self._rows, self._bytes))
+        return {"rows": rows, "bytes": pixels if pixels.size else None, "added": self._added}
 
     def load(self, state: dict[str, Any]) -> None:
-        rows = state["rows"]
-        self._rows[: len(rows)] = torch.from_numpy(rows if rows.flags.writeable else rows.copy())
         self._added = state["added"]
+        rows = torch.from_numpy(np.require(state["rows"], requirements="W"))
+        if state["bytes"] is not None:
+            self._bytes[: len(rows)] = torch.from_numpy(np.require(state["bytes"], requirements="W"))
+        if rows.shape[1] == self._rows.shape[1]:
+            self._rows[: len(rows)] = rows
+        else:  # format 1 kept its pixels as floats
+            self._write(torch.arange(len(rows), device=self._rows.device), rows.to(self._rows.device))
+
+    def _write(self, slots: Tensor, rows: Tensor) -> None:
+        pixels = rows[:, self._byte_columns]
+        if len(self._byte_columns) and (pixels != pixels.byte()).any():
+            raise TrainingError(
+                "the observation space says uint8, and an observation holds other numbers than 0 to 255"
+            )
+        self._rows[slots], self._bytes[slots] = rows[:, self._float_columns], pixels.byte()

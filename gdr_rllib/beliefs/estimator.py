@@ -1,65 +1,98 @@
 """The learned likelihood: how well each group explains one observed transition."""
 
+import copy
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor, nn
 
-from gdr_rllib.networks.frozen_network import FrozenMlp
-
-
-def transition_features(
-    states: np.ndarray, action_features: np.ndarray, next_states: np.ndarray, rewards: np.ndarray | None
-) -> np.ndarray:
-    """[batch, state + action + change of state + reward + whether the reward is known]."""
-    reward_columns = np.zeros((len(states), 2), np.float32)
-    if rewards is not None:
-        reward_columns[:, 0], reward_columns[:, 1] = rewards, 1
-    return np.concatenate([states, action_features, next_states - states, reward_columns], 1)
+from gdr_rllib.beliefs.filter import BeliefFilter, usable_prior
+from gdr_rllib.beliefs.quality import BeliefQuality
+from gdr_rllib.networks.network import Network, load_weights, mlp, output_width, seeded, weights_of
+from gdr_rllib.networks.policy import Policy
+from gdr_rllib.networks.scaling import Standardizer
 
 
 @dataclass(frozen=True)
-class BeliefQuality:
-    """Means over steps."""
-
-    accuracy: float  # how often the likeliest group is the true one
-    belief_error: float  # total variation from the truth
-    calibration_error: float  # the gap between confidence and accuracy, over ten bins of confidence
-
-    @classmethod
-    def of(cls, beliefs: np.ndarray, groups: np.ndarray) -> "BeliefQuality":
-        """From `beliefs` [steps, groups] and the true `groups` [steps]."""
-        confidence, on_truth = beliefs.max(1), beliefs[np.arange(len(groups)), groups]
-        correct = (on_truth == confidence) / (beliefs == confidence[:, None]).sum(1)  # a tie is a guess
-        gaps = np.bincount(np.minimum(confidence * 10, 9).astype(int), weights=confidence - correct)
-        return cls(float(correct.mean()), float(1 - on_truth.mean()), float(np.abs(gaps).sum() / len(groups)))
-
-
-@dataclass(frozen=True)
-class Estimator:
-    network: FrozenMlp
-    floor: float
+class Calibration:
     uses_reward: bool
-    # Calibrated weights on the network's logits. They discount steps that repeat each other's evidence.
+    # Weights on the network's logits. They discount steps that repeat each other's evidence.
     weight_with_reward: float
     weight_without_reward: float
     held_out: BeliefQuality
 
-    def log_likelihood(
-        self, states: np.ndarray, action_features: np.ndarray, next_states: np.ndarray, rewards: np.ndarray | None
-    ) -> np.ndarray:
-        """[batch, groups], up to a constant per row."""
-        rewards = rewards if self.uses_reward else None
-        weight = self.weight_without_reward if rewards is None else self.weight_with_reward
-        return weight * self.network(transition_features(states, action_features, next_states, rewards))
+
+class EncodedStates(nn.Module):
+    """A frozen copy of a policy's encoder, through which the estimator sees states as large as images."""
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.standardizer, self.encoder = copy.deepcopy((policy.standardizer, policy.network.encoder))
+        self._belief_size = policy.architecture.belief_size
+
+    def forward(self, states: Tensor) -> Tensor:
+        assert self.encoder is not None
+        standardized = self.standardizer(nn.functional.pad(states, (0, self._belief_size)))
+        return self.encoder(standardized[:, : -self._belief_size])
+
+
+def encoded_states(policy: Policy) -> EncodedStates | None:
+    """None unless the policy has an encoder, and that makes the state smaller."""
+    if policy.network.encoder is None:
+        return None
+    encoded, size = EncodedStates(policy), len(policy.standardizer.mean) - policy.architecture.belief_size
+    return encoded if output_width(encoded, size) < size else None
+
+
+def transition_features(
+    states: Tensor, actions: Tensor, next_states: Tensor, rewards: Tensor, *, encoded: EncodedStates | None = None
+) -> Tensor:
+    """[batch, state + action + change of state + reward + whether the reward is known]. An unknown one is NaN."""
+    if encoded is not None:
+        states, next_states = encoded(states), encoded(next_states)
+    unknown = rewards.isnan()
+    return torch.cat([states, actions, next_states - states, rewards.masked_fill(unknown, 0), (~unknown).float()], 1)
+
+
+def classifier(inputs: int, hidden: tuple[int, ...], groups: int) -> Network:
+    return Network(mlp(inputs, hidden), inputs=inputs, outputs=groups)
+
+
+class Estimator(nn.Module):
+    calibration: Calibration
+
+    def __init__(
+        self, *, features: int, hidden: tuple[int, ...], prior: np.ndarray, floor: float, encoded: EncodedStates | None
+    ) -> None:
+        super().__init__()
+        self._plan = {"features": features, "hidden": list(hidden), "prior": usable_prior(prior), "floor": floor}
+        self.encoded, self.filter = encoded, BeliefFilter(prior, floor)
+        self.standardizer, self.network = Standardizer(features), classifier(features, hidden, len(prior))
+
+    def forward(self, states: Tensor, actions: Tensor, next_states: Tensor, rewards: Tensor) -> Tensor:
+        """The log-likelihood [batch, groups], up to a constant per row. `rewards` is [batch, 1]."""
+        calibration = self.calibration
+        weight: float | Tensor = calibration.weight_without_reward
+        if calibration.uses_reward:
+            weight = torch.where(rewards.isnan(), weight, calibration.weight_with_reward)
+        else:
+            rewards = torch.full_like(rewards, torch.nan)
+        features = transition_features(states, actions, next_states, rewards, encoded=self.encoded)
+        return weight * self.network(self.standardizer(features))
 
     def state(self) -> dict[str, Any]:
-        return vars(self) | {"network": self.network.state(), "held_out": asdict(self.held_out)}
+        own = {"is_encoded": self.encoded is not None, "weights": weights_of(self)}
+        return self._plan | own | asdict(self.calibration)
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Estimator":
-        parts: dict[str, Any] = {
-            "network": FrozenMlp.from_state(state["network"]),
-            "held_out": BeliefQuality(**state["held_out"]),
-        }
-        return cls(**(state | parts))
+    def from_state(cls, state: dict[str, Any], policy: Policy) -> "Estimator":
+        """`policy` shows what the encoder is built like."""
+        plan = {key: state[key] for key in ("features", "hidden", "prior", "floor")}
+        with seeded(0):
+            self = cls(**plan, encoded=EncodedStates(policy) if state["is_encoded"] else None)
+        load_weights(self, state["weights"])
+        weights = state["weight_with_reward"], state["weight_without_reward"]
+        self.calibration = Calibration(state["uses_reward"], *weights, BeliefQuality(**state["held_out"]))
+        return self.eval()

@@ -1,152 +1,135 @@
-"""Where a policy's belief comes from. Only the exact and simulated beliefs, and the simulated hint, know the group."""
-
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+"""Where a policy's belief comes from. Only the exact belief and the simulated reports know the group."""
 
 import numpy as np
+import torch
 
 from gdr_rllib.beliefs.estimator import Estimator
-from gdr_rllib.beliefs.filter import BeliefTracker, checked_log_likelihood, log_normalize, soft_indicator
+from gdr_rllib.beliefs.filter import BeliefFilter, usable_prior
+from gdr_rllib.beliefs.hints import Hint, Observed, SimulatedReports, UserLikelihood
+from gdr_rllib.beliefs.kinds import TAKES_NOISE, BeliefSource
 from gdr_rllib.config.schema import Experiment
 from gdr_rllib.errors import InputError
 from gdr_rllib.user_code import find_function
 
-# hinted: the learned belief, with the simulated likelihood as an outside hint.
-BeliefKind = Literal["exact", "simulated", "learned", "custom", "fused", "hinted"]
-NoiseKind = Literal["flicker", "stuck", "wrong"]
-NEEDS_ESTIMATOR = ("learned", "fused", "hinted")
-TAKES_NOISE = ("simulated", "hinted")
-_STEPS_DRAWN_AT_ONCE = 256
-
-
-@dataclass(frozen=True)
-class BeliefSource:
-    """`level` is the chance that the simulated likelihood is built on a random group instead of the true one.
-
-    That is drawn per step for `flicker` and per episode for `stuck`. `wrong` is `stuck` without the true group.
-    """
-
-    kind: BeliefKind
-    noise: NoiseKind = "flicker"
-    level: float = 0.0
-
-
-class Observed(NamedTuple):
-    """One step of all sub-environments, as an agent outside the simulator would have seen it."""
-
-    states: np.ndarray
-    action_features: np.ndarray
-    next_states: np.ndarray
-    rewards: np.ndarray
-    raw: dict[int, tuple[Any, Any, float, Any]]  # the bare environments' own values, by sub-environment
-
-
-class SimulatedReports:
-    """Appendix D's noisy index j, for each sub-environment from its own episode's stream."""
-
-    def __init__(self, source: BeliefSource, *, size: int, groups: int, reliability: float) -> None:
-        self._source, self._groups, self._reliability = source, groups, reliability
-        self._reports = np.zeros((size, _STEPS_DRAWN_AT_ONCE), np.int64)
-        self._used = np.zeros(size, np.int64)
-        self._episodes: dict[int, tuple[np.random.Generator, int]] = {}
-
-    def begin(self, row: int, group: int, rng: np.random.Generator) -> None:
-        noise = self._source.noise
-        corrupted, anyone, offset = (
-            rng.random() < self._source.level,
-            rng.integers(self._groups),
-            rng.integers(1, self._groups),
-        )
-        if corrupted and noise != "flicker":
-            group = int(anyone if noise == "stuck" else (group + offset) % self._groups)
-        self._episodes[row] = rng, group
-        self._draw(row)
-
-    def next(self, rows: np.ndarray) -> np.ndarray:
-        """The next report of each of `rows`."""
-        used = self._used[rows]
-        reports = self._reports[rows, used]
-        self._used[rows] = used + 1
-        for row in rows[used == _STEPS_DRAWN_AT_ONCE - 1].tolist():
-            self._draw(row)
-        return reports
-
-    def _draw(self, row: int) -> None:
-        rng, group = self._episodes[row]
-        # A uniform draw in either layer gives a uniform report, so the two chances multiply.
-        faithful = self._reliability * (1 - self._source.level if self._source.noise == "flicker" else 1)
-        is_faithful = rng.random(_STEPS_DRAWN_AT_ONCE) < faithful
-        self._reports[row] = np.where(is_faithful, group, rng.integers(self._groups, size=_STEPS_DRAWN_AT_ONCE))
-        self._used[row] = 0
-
 
 class Beliefs:
-    """One belief per sub-environment: `values` is [size, groups]."""
+    """One belief per sub-environment: `values` is [size, groups]. Each starts from the groups' weights."""
 
-    def __init__(self, experiment: Experiment, source: BeliefSource, *, size: int, estimator: Estimator | None) -> None:
-        self.kind, self.estimator = source.kind, estimator
-        self._groups = groups = len(experiment.groups)
-        self.values = np.full((size, groups), 1 / groups, np.float32)
-        self.exact = np.zeros(size, bool)
-        self._log_beliefs = np.zeros((size, groups))
-        self._tracker = BeliefTracker(batch=size, groups=groups, floor=experiment.estimator.floor)
-        self._indicator = soft_indicator(groups, experiment.simulated_belief.peak)
-        self._reports = SimulatedReports(
-            source, size=size, groups=groups, reliability=experiment.simulated_belief.reliability
-        )
-        self._likelihood: Callable[..., Any] | None = None
-        if self.kind in ("custom", "fused"):
-            if experiment.likelihood is None:
-                raise InputError(f"the {self.kind} belief needs the experiment to name a likelihood")
-            self._likelihood = find_function(experiment.likelihood, "likelihood")
+    def __init__(self, prior: np.ndarray, size: int) -> None:
+        self._prior = usable_prior(prior)
+        self.values = np.tile(self._prior, (size, 1))
+        self.estimator: Estimator | None = None  # training brings a new one now and then
 
-    def begin(self, row: int, group: int, rng: np.random.Generator, *, exact: bool) -> None:
-        self.exact[row] = exact or self.kind == "exact"
-        self.values[row], self._log_beliefs[row] = 1 / self._groups, 0
-        self._tracker.reset(row)
-        self.follow_group(row, group, rng)
+    def begin(self, row: int) -> None:
+        self.values[row] = self._prior
 
     def follow_group(self, row: int, group: int, rng: np.random.Generator) -> None:
-        if self.exact[row]:
-            self.values[row] = np.arange(self._groups) == group
-        if self.kind in TAKES_NOISE:
-            self._reports.begin(row, group, rng)
+        """Called when an episode has begun, and whenever its group changes."""
 
     def update(self, rows: np.ndarray, observed: Observed) -> None:
         """Equation 1 for `rows`. The other rows' beliefs mean nothing until they begin an episode."""
-        if self.kind == "exact":
-            return
-        hint = self._hint(rows, observed)
-        if self.kind == "simulated" and hint is not None:
-            self._log_beliefs = log_normalize(self._log_beliefs + hint)
-            # The floor, far below what a network resolves, keeps slow denormal numbers out of it.
-            inferred = np.exp(np.maximum(self._log_beliefs, -30))
-        else:
-            learned = np.zeros_like(self._log_beliefs)
-            if self.estimator is not None and self.kind != "custom":
-                learned += self.estimator.log_likelihood(*observed[:4])
-            self._tracker.update(learned, hint)
-            inferred = self._tracker.belief(hint_alone=self.kind == "custom")
-        np.copyto(self.values, inferred, where=~self.exact[:, None])
 
-    def _hint(self, rows: np.ndarray, observed: Observed) -> np.ndarray | None:
-        if self.kind == "learned":
-            return None
-        hint = np.zeros(self.values.shape)
-        if self._likelihood is None:
-            hint[rows] = self._indicator[self._reports.next(rows)]
-        else:
-            for row, step in observed.raw.items():
-                hint[row] = checked_log_likelihood(self._likelihood(*step), self._groups)
-        return hint
+    def memory(self) -> dict[str, np.ndarray]:
+        """The arrays that carry each row's belief from step to step."""
+        return {"values": self.values}
 
-    def state(self) -> dict[str, np.ndarray]:
-        return {name: array.copy() for name, array in self._stored().items()}
+    def _learned_evidence(self, observed: Observed) -> torch.Tensor:
+        if self.estimator is None:
+            return torch.zeros(self.values.shape)
+        evidence: torch.Tensor = self.estimator(*as_tensors(observed))
+        return evidence
 
-    def load(self, state: dict[str, np.ndarray], rows: np.ndarray) -> None:
-        for name, array in self._stored().items():
-            array[rows] = state[name][rows]
 
-    def _stored(self) -> dict[str, np.ndarray]:
-        return {"values": self.values, "log_beliefs": self._log_beliefs, "tracker": self._tracker.state}
+class ExactBeliefs(Beliefs):
+    def follow_group(self, row: int, group: int, rng: np.random.Generator) -> None:
+        self.values[row] = np.arange(len(self._prior)) == group
+
+
+class SimulatedBeliefs(Beliefs):
+    """Appendix D's filter. It has no floor, and so works in logarithms."""
+
+    def __init__(self, prior: np.ndarray, size: int, reports: Hint) -> None:
+        super().__init__(prior, size)
+        self._reports, self._logits = reports, np.zeros(self.values.shape)
+
+    def begin(self, row: int) -> None:
+        super().begin(row)
+        self._logits[row] = np.log(self._prior)
+
+    def follow_group(self, row: int, group: int, rng: np.random.Generator) -> None:
+        self._reports.follow_group(row, group, rng)
+
+    def update(self, rows: np.ndarray, observed: Observed) -> None:
+        self._logits += np.log(self._reports.likelihood(rows, observed))
+        # The bound, far below what a network resolves, keeps slow denormal numbers out of it.
+        weights = np.exp(np.maximum(self._logits - self._logits.max(1, keepdims=True), -30))
+        self.values[:] = weights / weights.sum(1, keepdims=True)
+
+    def memory(self) -> dict[str, np.ndarray]:
+        return super().memory() | {"log_beliefs": self._logits}
+
+
+class LearnedBeliefs(Beliefs):
+    @torch.inference_mode()
+    def update(self, rows: np.ndarray, observed: Observed) -> None:
+        if self.estimator is not None:
+            self.values[:] = self.estimator.filter.step(torch.from_numpy(self.values), self._learned_evidence(observed))
+
+
+class HintedBeliefs(Beliefs):
+    """The learned belief with a hint beside it, or the hint alone."""
+
+    def __init__(self, prior: np.ndarray, size: int, hint: Hint, *, floor: float, hint_alone: bool) -> None:
+        super().__init__(prior, size)
+        self._hint, self._filter = hint, BeliefFilter(prior, floor)
+        self._initial_state = self._filter.initial_state().numpy()
+        self._initial_state[-1] = np.inf if hint_alone else 0
+        self._state = np.tile(self._initial_state, (size, 1))
+
+    def begin(self, row: int) -> None:
+        super().begin(row)
+        self._state[row] = self._initial_state
+
+    def follow_group(self, row: int, group: int, rng: np.random.Generator) -> None:
+        self._hint.follow_group(row, group, rng)
+
+    @torch.inference_mode()
+    def update(self, rows: np.ndarray, observed: Observed) -> None:
+        hint = torch.from_numpy(self._hint.likelihood(rows, observed)).float()
+        state = torch.from_numpy(self._state)
+        self.values[:], self._state[:] = self._filter.hinted_step(state, self._learned_evidence(observed), hint)
+
+    def memory(self) -> dict[str, np.ndarray]:
+        return super().memory() | {"tracker": self._state}
+
+
+def make_beliefs(experiment: Experiment, source: BeliefSource, *, size: int, estimator: Estimator | None) -> Beliefs:
+    kind, prior = source.kind, experiment.task_model().group_weights
+    if kind == "exact":
+        return ExactBeliefs(prior, size)
+    if kind == "simulated":
+        return SimulatedBeliefs(prior, size, _hint(experiment, source, size))
+    if estimator is not None and kind != "custom":
+        prior = estimator.filter.prior.numpy()  # the one that it is exported with
+    if kind == "learned":
+        beliefs: Beliefs = LearnedBeliefs(prior, size)
+    else:
+        hint, floor = _hint(experiment, source, size), experiment.estimator.floor
+        beliefs = HintedBeliefs(prior, size, hint, floor=floor, hint_alone=kind == "custom")
+    beliefs.estimator = estimator
+    return beliefs
+
+
+def _hint(experiment: Experiment, source: BeliefSource, size: int) -> Hint:
+    groups = len(experiment.groups)
+    if source.kind in TAKES_NOISE:
+        return SimulatedReports(source, experiment.simulated_belief, size=size, groups=groups)
+    if experiment.likelihood is None:
+        raise InputError(f"the {source.kind} belief needs the experiment to name a likelihood")
+    return UserLikelihood(find_function(experiment.likelihood, "likelihood"), size=size, groups=groups)
+
+
+def as_tensors(observed: Observed) -> tuple[torch.Tensor, ...]:
+    """The estimator's arguments."""
+    rewards = observed.rewards.astype(np.float32)[:, None]
+    return tuple(map(torch.from_numpy, (observed.states, observed.action_features, observed.next_states, rewards)))

@@ -13,8 +13,8 @@ from gdr_rllib.cli.progress import training_progress
 from gdr_rllib.cli.tables import print_evaluation, print_solutions, print_table
 from gdr_rllib.config.loading import parse_assignments
 from gdr_rllib.errors import InputError
+from gdr_rllib.paths import local_path
 from gdr_rllib.workflows.interrupts import Watchdog
-from gdr_rllib.workflows.paths import local_path
 from gdr_rllib.workflows.wording import format_score, steps_taken
 
 _OPTION_KEYS = {

@@ -11,7 +11,7 @@ from typing import Any
 
 from gdr_rllib.cli.arguments import build_parser
 from gdr_rllib.errors import GdrError, GdrWarning, InputError
-from gdr_rllib.workflows.paths import local_path
+from gdr_rllib.paths import local_path
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -3,11 +3,11 @@
 import math
 import secrets
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ray._common.utils import get_system_memory
-from ray._private import ray_constants, utils
+from ray._private import auto_init_hook, ray_constants, utils
 from ray._private.node import Node
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
@@ -44,17 +44,29 @@ def loopback_start() -> Iterator[None]:
     forget_token()
     with (
         environment_variables(environment),
-        _replaced(ray_constants, "ENABLE_RAY_CLUSTER", False),  # this process read its variable on import
-        _replaced(ray_constants, "OBJECT_STORE_MINIMUM_MEMORY_BYTES", LEAST_OBJECT_STORE_BYTES),
+        replaced(ray_constants, "ENABLE_RAY_CLUSTER", False),  # this process read its variable on import
+        replaced(ray_constants, "OBJECT_STORE_MINIMUM_MEMORY_BYTES", LEAST_OBJECT_STORE_BYTES),
         # The API server is the process that asks cloud metadata addresses, even with usage statistics
         # and the dashboard off. Nothing here needs it, and Ray has no switch for it.
-        _replaced(Node, "start_api_server", lambda *_, **__: None),
+        replaced(Node, "start_api_server", lambda *_, **__: None),
     ):
         yield
 
 
 @contextmanager
-def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+def starting_by(start: Callable[[], object]) -> Iterator[None]:
+    """While active, a call that needs Ray runs `start`, where it would otherwise start a stock one."""
+    # Without a node, RLlib would also look up this machine's outside address.
+    with replaced(auto_init_hook, "auto_init_ray", start), replaced(ray_constants, "ENABLE_RAY_CLUSTER", False):
+        yield
+
+
+def starts_on_demand() -> bool:
+    return auto_init_hook.auto_init_ray.__module__ != auto_init_hook.__name__
+
+
+@contextmanager
+def replaced(owner: object, name: str, value: object) -> Iterator[None]:
     original = getattr(owner, name)
     setattr(owner, name, value)
     try:

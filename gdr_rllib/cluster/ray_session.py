@@ -5,7 +5,7 @@ import math
 import os
 import socket
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import ray
 
@@ -16,6 +16,7 @@ from gdr_rllib.cluster.internals import (
     free_memory,
     free_shared_memory,
     loopback_start,
+    starting_by,
 )
 from gdr_rllib.errors import InputError
 
@@ -74,6 +75,13 @@ def private_ray(address: str | None = None, *, resources: Iterable[str] = ()) ->
         if connected:
             ray.shutdown()
             forget_token()
+
+
+@contextmanager
+def ray_on_demand() -> Iterator[None]:
+    """A run that stays in one process needs no Ray, which takes seconds to start. Code that does gets a private one."""
+    with ExitStack() as cleanup, starting_by(lambda: ray.is_initialized() or cleanup.enter_context(private_ray())):
+        yield
 
 
 def _check_reachable(address: str) -> None:

@@ -12,6 +12,7 @@ from gdr_rllib.config.schema import Experiment
 from gdr_rllib.config.validation import suggestion, validated
 from gdr_rllib.config.yaml_file import inside_argument, parse_yaml, read_yaml
 from gdr_rllib.errors import InputError
+from gdr_rllib.paths import local_path
 
 PRESET_FOLDER = Path(__file__).parents[1] / "presets"
 ExperimentSource = str | Path | Mapping[str, Any]
@@ -31,7 +32,7 @@ class ExperimentFile:
             return cls(dict(source), "experiment", Path.cwd())
         if source in preset_names():
             return cls(read_yaml(PRESET_FOLDER / f"{source}.yaml"), str(source), Path.cwd())
-        path = Path(source).expanduser()
+        path = local_path(source)
         if not path.suffix and not path.is_file():
             raise InputError(f"{source} is neither a preset nor a file: {suggestion(str(source), preset_names())}")
         return cls(read_yaml(path), str(source), path.resolve().parent)

@@ -1,12 +1,13 @@
 """Every key of an experiment, with its default and its limits. docs/configuration.md explains them."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
 from gdr_rllib.config.groups import GroupedTasks
+from gdr_rllib.config.references import Reference
 from gdr_rllib.config.training import (
     TRAINING_DEFAULTS,
     AlgorithmName,
@@ -38,13 +39,6 @@ def _read_xi(value: Any) -> float | str:
     return float(value)
 
 
-def _read_reference(value: Any) -> Any:
-    if not (callable(value) or (isinstance(value, str) and value.strip())):
-        raise ValueError(f"must be a name such as package.module:function, not {value!r}")
-    return value
-
-
-Reference = Annotated[str | Callable[..., Any], PlainValidator(_read_reference)]
 Arguments = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
 
 
@@ -52,6 +46,7 @@ class AttackSettings(Section):
     search: Annotated[Literal["frank-wolfe", "sign"], AnyCase] = "frank-wolfe"
     steps: Annotated[Count, Field(le=1000)] = 2
     step_size: Positive = 0.02
+    ambiguity_set: Reference | None = None
     state_budget: Annotated[Real, Field(ge=0)] | None = None
 
 
@@ -65,11 +60,11 @@ class EstimatorSettings(Section):
     updates: Count = 3000
     hidden: Widths = (128, 128)
     floor: Annotated[Real, Field(ge=1e-9, le=0.5)] = 0.001
-    refits: Annotated[Count, Field(le=1000)] = 4
+    refits: Annotated[Count, Field(le=1000)] = 3
 
 
 class Validation(Section):
-    count: Annotated[Count, Field(le=10_000)] = 20
+    count: Annotated[Count, Field(le=10_000)] | None = None
     episodes: Annotated[Count, Field(le=100_000)] = 24
 
 
@@ -95,7 +90,7 @@ class Experiment(GroupedTasks):
     steps: Count = DEFAULT_STEPS
     pretrain_steps: CountOrZero | None = None
     xi: Annotated[float | Literal["auto"], PlainValidator(_read_xi)] = 0.1
-    belief: Annotated[TrainingBelief, AnyCase] = "simulated"
+    belief: Annotated[TrainingBelief, AnyCase] = "learned"
     likelihood: Reference | None = None
     checkpoint_seconds: Annotated[Real, Field(ge=0)] = 30.0
 
@@ -125,7 +120,7 @@ class Experiment(GroupedTasks):
             raise ValueError(f"resources.learners: {self.algorithm} has one learner; only ppo can have several")
         if resources.learners > training.envs_per_runner:
             raise ValueError("resources.learners cannot exceed training.envs_per_runner")
-        if self.simulated_belief.peak <= 1 / len(self.groups):
+        if self.simulated_belief.peak <= 1 / len(self.groups) < 1:
             raise ValueError("simulated_belief.peak must exceed 1 / groups, or it points away from the reported group")
         return self
 
@@ -133,14 +128,24 @@ class Experiment(GroupedTasks):
     def method_spec(self) -> Method:
         return METHODS[self.method]
 
+    def view(self) -> np.ndarray:
+        """The matrix [groups, entries] that turns b(z) into the policy's input."""
+        return self.method_spec.view(self.task_model())
+
+    @property
+    def training_belief(self) -> TrainingBelief | Literal["exact"]:
+        return "exact" if self.method_spec.trains_on_exact_belief else self.belief
+
     @property
     def pretraining(self) -> int:
         return self.steps // 5 if self.pretrain_steps is None else self.pretrain_steps
 
     def document(self) -> dict[str, Any]:
         """Plain data with every default written out, so that it means the same to later releases."""
-        plain: dict[str, Any] = self.model_dump(exclude={"env", "likelihood"}) | {"pretrain_steps": self.pretraining}
+        plain = {key: dict(value) if isinstance(value, Section) else value for key, value in self}
+        plain["pretrain_steps"] = self.pretraining
         for section in ("training", "estimator"):
             plain[section]["hidden"] = list(plain[section]["hidden"])
-        tasks = {key: plain.pop(key) for key in ("tasks", "groups", "group_weights")}
-        return {"env": self.env, "likelihood": self.likelihood} | plain | tasks
+        first = {key: plain.pop(key) for key in ("env", "likelihood")}
+        last = {key: plain.pop(key) for key in ("tasks", "groups", "group_weights")}
+        return first | plain | last

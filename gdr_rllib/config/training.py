@@ -4,6 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from gdr_rllib.config.references import Reference
+from gdr_rllib.config.schedules import PositiveSchedule, Schedule
+
 AlgorithmName = Literal["dqn", "sac", "ppo"]
 Precision = Literal["auto", "float32", "bfloat16"]
 
@@ -34,11 +37,14 @@ class Training(Section):
     hidden: Widths
     activation: Annotated[Literal["relu", "tanh"], AnyCase]
     layer_norm: bool
+    encoder: Reference | None = None
     standardize: bool = True
+    compile: bool | Annotated[Literal["auto"], AnyCase] = "auto"
+    cuda_graphs: bool = True
     precision: Annotated[Precision, AnyCase] = "auto"
     batch_size: Annotated[Count, Field(le=65_536)] = 256
     gamma: Share = 0.99
-    lr: Positive
+    lr: PositiveSchedule
     lr_end: Share
     lr_decay: Annotated[Share, Field(gt=0)] = 1.0
     grad_clip: Positive | None
@@ -54,7 +60,6 @@ class Training(Section):
     tau: Annotated[Share, Field(gt=0)]
     huber_delta: Positive | None = None
     wrong_beliefs: Share = 0.0
-    cuda_graphs: bool = False
 
     # DQN
     epsilon_end: Share = 0.05
@@ -62,7 +67,7 @@ class Training(Section):
 
     # SAC
     policy_delay: Count = 1
-    actor_lr: Positive | None = None
+    actor_lr: PositiveSchedule | None = None
     initial_alpha: Positive = 0.2
     target_entropy: Real | None = None
 
@@ -71,10 +76,20 @@ class Training(Section):
     epochs: Annotated[Count, Field(le=1000)] = 10
     gae_lambda: Share = 0.95
     clip_range: Positive = 0.2
-    entropy_coeff: Annotated[Real, Field(ge=0)] = 0.003
+    entropy_coeff: Schedule = 0.003
     value_coeff: Positive = 0.5
 
 
+_REPLAY_KEYS = (
+    *("updates_per_step", "learning_starts", "replay_size", "rollout_length", "n_step"),
+    *("target_period", "tau", "huber_delta", "wrong_beliefs"),
+)
+# The keys that only some algorithms read.
+_OWN_KEYS: dict[AlgorithmName, tuple[str, ...]] = {
+    "dqn": (*_REPLAY_KEYS, "epsilon_end", "exploration_share"),
+    "sac": (*_REPLAY_KEYS, "policy_delay", "actor_lr", "initial_alpha", "target_entropy"),
+    "ppo": ("actor_lr", "steps_per_update", "epochs", "gae_lambda", "clip_range", "entropy_coeff", "value_coeff"),
+}
 _DQN: dict[str, Any] = {
     "hidden": (128, 128),
     "activation": "relu",
@@ -102,3 +117,8 @@ TRAINING_DEFAULTS: dict[AlgorithmName, dict[str, Any]] = {
     },
     "ppo": _DQN | {"activation": "tanh", "layer_norm": False, "lr": 5e-4, "grad_clip": 0.5, "envs_per_runner": 16},
 }
+
+
+def reads(algorithm: AlgorithmName, key: str) -> bool:
+    """Whether a key of `training` means anything to that algorithm."""
+    return key in _OWN_KEYS[algorithm] or not any(key in keys for keys in _OWN_KEYS.values())

@@ -1,5 +1,6 @@
-"""A trained agent outside the simulator. Needs only NumPy and safetensors."""
+"""A trained agent outside the simulator. Needs only NumPy, safetensors and ONNX Runtime."""
 
+import dataclasses
 import math
 from numbers import Real
 from pathlib import Path
@@ -7,42 +8,51 @@ from typing import Any
 
 import numpy as np
 
-from gdr_rllib.beliefs.filter import BeliefTracker, checked_log_likelihood
-from gdr_rllib.deploy.agent_state import AgentState
+from gdr_rllib.beliefs.likelihood import checked_likelihood
+from gdr_rllib.deploy.agent_file import GRAPH_FILE, AgentFile
+from gdr_rllib.deploy.session import open_graph
 from gdr_rllib.errors import InputError
+from gdr_rllib.paths import local_path
 
 
 class Agent:
     """Works out its situation from what it observes, and acts on that belief. One instance follows one episode."""
 
-    def __init__(self, state: AgentState, *, learned: bool = True) -> None:
-        if state.estimator is None:
-            raise InputError("this run has no learned belief yet; finish it with `gdr resume`")
+    def __init__(self, state: AgentFile, *, learned: bool = True) -> None:
+        description = state.description()
         self.groups = list(state.groups)
-        self._policy, self._spaces, self._view = state.policy, state.spaces, state.view
-        self._estimator, self._learned = state.estimator, learned
-        self._tracker = BeliefTracker(batch=1, groups=len(self.groups), floor=state.estimator.floor)
-        self._last_step: tuple[np.ndarray, np.ndarray] | None = None
+        self._uses_reward, self._spaces = state.uses_reward, state.spaces
+        self._session = open_graph(state.with_graph().graph or b"")
+        self._initial = {name: _row(description[f"initial_{name}"]) for name in ("belief_state", "history")}
+        if not learned:
+            self._initial["belief_state"][0, -1] = np.inf  # the trust in the hint
+        self._no_hint = np.ones((1, len(self.groups)), np.float32)
+        self.reset()
 
     @classmethod
     def load(cls, folder: Path | str, *, learned: bool = True) -> "Agent":
         """From `gdr export`'s folder. With `learned=False` the belief follows only the likelihoods given to `act`."""
-        return cls(AgentState.load(Path(folder).expanduser()), learned=learned)
+        folder = local_path(folder)
+        state = AgentFile.load(folder)
+        # Format 1 kept its graph only beside the weights, and that graph cannot follow the hint alone.
+        if state.graph is None and learned and (folder / GRAPH_FILE).is_file():
+            state = dataclasses.replace(state, graph=(folder / GRAPH_FILE).read_bytes())
+        return cls(state, learned=learned)
 
     @property
     def belief(self) -> np.ndarray:
         """b(z), in the order of `groups`."""
-        return self._tracker.belief(hint_alone=not self._learned)[0]
+        return self._belief[0].astype(np.float64)
 
     @property
     def uses_reward(self) -> bool:
         """Whether the groups are much easier to tell apart when `act` is given the reward."""
-        return self._estimator.uses_reward
+        return self._uses_reward
 
     def reset(self) -> None:
         """Call at the start of each episode."""
-        self._tracker.reset(0)
-        self._last_step = None
+        self._memory = self._initial
+        self._belief: np.ndarray = self._initial["belief_state"][:, : len(self.groups)]
 
     def act(self, observation: Any, reward: float | None = None, likelihood: Any = None) -> Any:
         """Update the belief and return the environment's action. If this raises, nothing has changed.
@@ -53,21 +63,22 @@ class Agent:
         state = self._spaces.observations.flatten(observation)[None]
         if not np.isfinite(state).all():
             raise InputError("the observation holds a NaN or an infinity")
+        if isinstance(reward, np.ndarray) and reward.size == 1:
+            reward = reward.item()
         if reward is not None and not (isinstance(reward, Real) and math.isfinite(reward)):
             raise InputError(f"the reward must be one finite number, not {reward!r}")
-        hint = None if likelihood is None else checked_log_likelihood(likelihood, len(self.groups))[None]
-
-        evidence = np.zeros((1, len(self.groups)))
-        if self._learned and self._last_step is not None:
-            evidence += self._estimator.log_likelihood(
-                *self._last_step, state, None if reward is None else np.array([reward])
-            )
-        before = self._tracker.state.copy()
-        self._tracker.update(evidence, hint)
-        belief = self.belief.astype(np.float32)[None]
-        action = self._policy.act(np.concatenate([state, belief @ self._view], 1))
+        hint = self._no_hint if likelihood is None else checked_likelihood(likelihood, len(self.groups))[None]
+        given = {
+            "observation": state,
+            "reward": _row([np.nan if reward is None else reward]),
+            "likelihood": hint,
+        }
+        action, belief, belief_state, history = self._session.run(None, given | self._memory)
         if not math.isfinite(belief.sum() + action.sum()):
-            self._tracker.state = before
             raise InputError("the observation is so far out of range that the networks overflow")
-        self._last_step = state, self._spaces.actions.features(action)
-        return self._spaces.actions.decode(action)[0]
+        self._belief, self._memory = belief, {"belief_state": belief_state, "history": history}
+        return self._spaces.actions.commands(action)[0]
+
+
+def _row(values: list[float]) -> np.ndarray:
+    return np.array([values], np.float32)

@@ -1,4 +1,4 @@
-"""Describes Gymnasium's spaces as the plain codecs of `core.spaces`."""
+"""Describes Gymnasium's spaces as the plain codecs of `gdr_rllib.spaces`."""
 
 import itertools
 import math
@@ -8,18 +8,27 @@ import numpy as np
 from gymnasium import spaces
 
 from gdr_rllib.errors import InputError
-from gdr_rllib.spaces import ContinuousActions, DiscreteActions, ObservationCodec, Spaces
+from gdr_rllib.spaces import MASK_KEY, ContinuousActions, DiscreteActions, ObservationCodec, Spaces, part_at
 
-MOST_OBSERVATION_VALUES, MOST_ACTIONS = 20_000, 4096
+MOST_OBSERVATION_VALUES, MOST_IMAGE_VALUES, MOST_ACTIONS = 20_000, 200_000, 4096
 
 
 def describe_spaces(observation_space: spaces.Space[Any], action_space: spaces.Space[Any]) -> Spaces:
-    observations = ObservationCodec(_layout(observation_space))
-    if observations.size > MOST_OBSERVATION_VALUES:
+    layout = _layout(observation_space)
+    parts = [part_at(observation_space, leaf.path) for leaf in ObservationCodec(layout).leaves]
+    holds_bytes = [index for index, part in enumerate(parts) if isinstance(part, spaces.Box) and part.dtype == np.uint8]
+    observations = ObservationCodec(layout, holds_bytes)
+    in_images = sum(math.prod(image.shape) for image in observations.images)
+    if in_images > MOST_IMAGE_VALUES or observations.size - in_images > MOST_OBSERVATION_VALUES:
         raise InputError(
-            f"env: observations hold {observations.size:,} values; the limit is {MOST_OBSERVATION_VALUES:,}"
+            f"env: observations hold {observations.size:,} values; the limit is {MOST_OBSERVATION_VALUES:,}, "
+            f"and {MOST_IMAGE_VALUES:,} more in images"
         )
-    return Spaces(observations, _actions(action_space))
+    described = Spaces(observations, _actions(action_space))
+    mask = described.mask_columns
+    if mask is not None and not (described.discrete and mask.stop - mask.start == described.actions.size):
+        raise InputError(f"env: {MASK_KEY} needs discrete actions, and one entry for each of {action_space}")
+    return described
 
 
 def _layout(space: spaces.Space[Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gdr_rllib.beliefs.filter import checked_log_likelihood
+from gdr_rllib.beliefs.likelihood import checked_likelihood
 from gdr_rllib.config.schema import Experiment
 from gdr_rllib.envs.hidden_state import check_independence, check_no_running_statistics
 from gdr_rllib.envs.pool import TaskPool
@@ -85,7 +85,7 @@ def _behaviour(pool: TaskPool, task: int, steps: int) -> int:
         try:
             for step in played:
                 found = likelihood(step.observation, step.action, step.reward, step.following)
-                checked_log_likelihood(found, len(experiment.groups))
+                checked_likelihood(found, len(experiment.groups))
         except Exception as error:
             raise InputError(f"likelihood: {type(error).__name__}: {error}") from error
     return hash(tuple(step.fingerprint for step in played))

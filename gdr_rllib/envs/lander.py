@@ -11,7 +11,10 @@ from gdr_rllib.errors import InputError
 try:
     from gymnasium.envs.box2d import lunar_lander
 except gym.error.DependencyNotInstalled as error:
-    raise InputError("env: the lander needs Box2D; run `pip install box2d`") from error
+    raise InputError(
+        "env: the lander needs Box2D; run `pip install box2d`, or where that has no wheel, "
+        "`pip install '.[lander]'` in a clone"
+    ) from error
 
 _LEFT_FOR_RIGHT = {1: 3, 3: 1}
 

@@ -84,6 +84,10 @@ class Shipment:
             [name for name in modules if name.partition(".")[0] not in ("gdr_rllib", "__main__")], folder
         )
 
+    @property
+    def folder(self) -> Path:
+        return self._folder
+
     def install(self) -> None:
         # The real folder comes first where it is visible, since it also holds any data files.
         search_folder(self._folder)

@@ -62,11 +62,13 @@ def transitions(
         rng.integers(size, size=steps) if spaces.discrete else rng.uniform(-1, 1, (steps, size)).astype(np.float32)
     )
     flatten, steps_left = spaces.observations.flatten, 0
-    for step, action in enumerate(spaces.actions.decode(actions)):
+    for step, action in enumerate(spaces.decode(actions)):
         if steps_left == 0:
             following, steps_left = _reset(env, seed=step), episode_steps
             if not np.isfinite(flatten(following)).all():
                 raise InputError(f"reset gave a NaN or infinite observation: {following!r:.200}")
+        if spaces.mask_columns is not None and len(allowed := np.flatnonzero(flatten(following)[spaces.mask_columns])):
+            action = spaces.decode(allowed[[actions[step] % len(allowed)]])[0]
         observation, result = following, env.step(copy.copy(action))
         if len(result) == 4:
             raise InputError(f"env: step returned 4 values, so {OLD_GYM}")

@@ -1,61 +1,53 @@
-"""Adam on flat tensors, as one fused call. `torch.optim` spends longer in Python than in the step."""
+"""Adam with all its state in tensors, so that a whole update can be traced. `torch.optim` keeps some in Python."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from gdr_rllib.networks.network import to_numpy
+_FIRST_DECAY, _SECOND_DECAY, _EPSILON = 0.9, 0.999, 1e-8
+
+
+def _bias_correction(step: Tensor) -> Tensor:
+    return (1 - _SECOND_DECAY**step).sqrt() / (1 - _FIRST_DECAY**step)
 
 
 class Adam:
-    def __init__(
-        self, weights: Sequence[Tensor], gradients: Sequence[Tensor], *, max_norm: float | None = None
-    ) -> None:
-        self.weights = [weight.data for weight in weights]
-        self.gradients = list(gradients)
-        self.max_norm = max_norm
+    def __init__(self, weights: Mapping[str, nn.Parameter], *, max_norm: float | None = None) -> None:
+        self.names, self.max_norm = list(weights), max_norm
+        self.weights: list[Tensor] = list(weights.values())
         self.first_moments = [torch.zeros_like(weight) for weight in self.weights]
         self.second_moments = [torch.zeros_like(weight) for weight in self.weights]
-        # Tensors, so that a captured CUDA graph sees them change.
-        self.step_count = torch.zeros((), device=self.weights[0].device)
-        self.rate = torch.zeros((), device=self.weights[0].device)
+        self.steps, self.rate = self.weights[0].new_zeros(()), self.weights[0].new_zeros(())
+        # Kept from the step before, since compiled code would otherwise work it out anew for every weight.
+        self.correction = _bias_correction(self.steps + 1)
 
-    def step(self) -> None:
+    @torch.no_grad()
+    def step(self, gradients: Sequence[Tensor]) -> None:
+        gradients = list(gradients)
         if self.max_norm is not None:
-            norm = torch.stack([gradient.dot(gradient) for gradient in self.gradients]).sum().sqrt_()
-            shrink = (self.max_norm / norm).clamp_(max=1)
-            for gradient in self.gradients:
-                gradient.mul_(shrink)
-        self.step_count += 1
-        torch._fused_adam_(
-            self.weights,
-            self.gradients,
-            self.first_moments,
-            self.second_moments,
-            [],
-            [self.step_count] * len(self.weights),
-            lr=self.rate,
-            beta1=0.9,
-            beta2=0.999,
-            weight_decay=0.0,
-            eps=1e-8,
-            amsgrad=False,
-            maximize=False,
+            norm = torch.stack([gradient.square().sum() for gradient in gradients]).sum().sqrt()
+            gradients = list(torch._foreach_mul(gradients, (self.max_norm / norm).clamp(max=1)))
+        self.steps += 1
+        torch._foreach_lerp_(self.first_moments, gradients, 1 - _FIRST_DECAY)
+        torch._foreach_lerp_(self.second_moments, torch._foreach_mul(gradients, gradients), 1 - _SECOND_DECAY)
+        spreads = torch._foreach_sqrt(self.second_moments)
+        torch._foreach_add_(spreads, _EPSILON)
+        torch._foreach_addcdiv_(
+            self.weights, torch._foreach_mul(self.first_moments, -self.rate * self.correction), spreads
         )
+        self.correction.copy_(_bias_correction(self.steps + 1))
 
-    def forget_tiny_moments(self) -> None:
-        """The moments of dead units decay into denormal numbers, on which CPUs are very slow."""
-        for moment in self.first_moments:
-            torch.hardshrink(moment, 1e-20, out=moment)
+    def tensors(self) -> dict[str, Tensor]:
+        """Its state, by name."""
+        first = {f"first.{name}": moment for name, moment in zip(self.names, self.first_moments, strict=True)}
+        second = {f"second.{name}": moment for name, moment in zip(self.names, self.second_moments, strict=True)}
+        return {"steps": self.steps, "correction": self.correction} | first | second
 
     def state(self) -> dict[str, Any]:
-        return {"tensors": [to_numpy(tensor) for tensor in self._stored()]}
+        return {name: tensor.cpu().numpy().copy() for name, tensor in self.tensors().items()}
 
     def load(self, state: dict[str, Any]) -> None:
-        for tensor, stored in zip(self._stored(), state["tensors"], strict=True):
-            tensor.copy_(torch.tensor(stored))
-
-    def _stored(self) -> list[Tensor]:
-        return [self.step_count, *self.first_moments, *self.second_moments]
+        for name, tensor in self.tensors().items():
+            tensor.copy_(torch.tensor(state[name]))

@@ -1,59 +1,111 @@
-"""Acting: from `[state, belief]` to an action index, or to a vector scaled to [-1, 1]."""
+"""The part of an RLModule that acts. It needs no Ray, so evaluation and export run the very same module."""
 
+import copy
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor, nn
 
-from gdr_rllib.beliefs.filter import log_normalize
-from gdr_rllib.networks.frozen_network import FrozenMlp
-
-LOG_STD_RANGE = (-10.0, 2.0)
-HALF_LOG_TWO_PI = 0.9189385332046727
+from gdr_rllib.errors import InputError
+from gdr_rllib.networks.encoders import StateEncoder, named_encoder
+from gdr_rllib.networks.heads import FORBIDDEN, HEADS
+from gdr_rllib.networks.network import Network, mlp, output_width
+from gdr_rllib.networks.scaling import Standardizer
+from gdr_rllib.spaces import Spaces
 
 
 @dataclass(frozen=True)
-class Policy:
-    """`greedy` is DQN's head, `squashed` SAC's, and `categorical` and `gaussian` PPO's."""
+class Architecture:
+    """What an experiment says about its networks. It is enough to build a stored policy again."""
 
-    head: Literal["greedy", "squashed", "categorical", "gaussian"]
-    network: FrozenMlp
-    log_std: np.ndarray | None = None  # gaussian only
+    head: str
+    belief_size: int
+    hidden: tuple[int, ...]
+    activation: str
+    layer_norm: bool  # in critics, which DQN's policy is
+    encoder: Any = None
+    masks_actions: bool = True
 
+
+class NetworkFactory:
+    """Builds each network from two parts, which a user's RLModule can replace."""
+
+    def __init__(self, architecture: Architecture, spaces: Spaces) -> None:
+        self.architecture, self.spaces = architecture, spaces
+
+    def make_encoder(self) -> nn.Module | None:
+        """A module from a batch of observations to [batch, features], or None to use them flat."""
+        return named_encoder(self.architecture.encoder, self.spaces.observations)
+
+    def make_body(self, inputs: int, *, is_critic: bool) -> nn.Module:
+        """A module from [batch, inputs] to [batch, features]. A linear output layer follows it."""
+        plan = self.architecture
+        return mlp(inputs, plan.hidden, activation=plan.activation, layer_norm=plan.layer_norm and is_critic)
+
+    def make_network(self, *, outputs: int, is_critic: bool, action_inputs: int = 0) -> Network:
+        inputs = self.spaces.observations.size + self.architecture.belief_size + action_inputs
+        encoder = self.make_encoder()
+        if encoder is not None:
+            encoder = StateEncoder(encoder, self.spaces.observations)
+            try:
+                inputs = output_width(encoder, inputs)
+            except Exception as error:
+                raise InputError(
+                    "training.encoder: it must turn a batch of observations into [batch, features], "
+                    f"and raised {type(error).__name__}: {error}"
+                ) from error
+        return Network(self.make_body(inputs, is_critic=is_critic), inputs=inputs, outputs=outputs, encoder=encoder)
+
+    def make_policy(self) -> "Policy":
+        head = self.architecture.head
+        outputs = self.spaces.actions.size * HEADS[head].outputs_per_action
+        network = self.make_network(outputs=outputs, is_critic=head == "greedy")
+        return Policy(network, self.architecture, self.spaces).eval()
+
+
+class Policy(nn.Module):
+    """Its observations are `[state, belief]`, in the environment's units."""
+
+    def __init__(self, network: Network, architecture: Architecture, spaces: Spaces) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.standardizer = Standardizer(spaces.observations.size + architecture.belief_size)
+        self.network, self.head = network, HEADS[architecture.head](spaces.actions.size)
+        self.mask_columns = spaces.mask_columns if architecture.masks_actions else None
+
+    def forward(self, observations: Tensor) -> Tensor:
+        """The action distribution's parameters."""
+        parameters: Tensor = self.head(self.network(self.standardizer(observations)))
+        return self.masked(parameters, observations)
+
+    def masked(self, per_action: Tensor, observations: Tensor) -> Tensor:
+        """A mask that allows nothing, as at the end of a game, rules out nothing."""
+        if self.mask_columns is None:
+            return per_action
+        mask = observations[:, self.mask_columns]
+        return per_action.masked_fill((mask == 0) & (mask.abs().amax(1, keepdim=True) > 0), FORBIDDEN)
+
+    @torch.inference_mode()
     def act(self, observations: np.ndarray) -> np.ndarray:
         """The deterministic action for each row."""
-        outputs = self.network(observations)
-        if self.head == "squashed":
-            return np.tanh(outputs[:, : outputs.shape[1] // 2])
-        return outputs if self.head == "gaussian" else outputs.argmax(1)
+        return self.head.best(self(torch.from_numpy(observations))).numpy()
 
+    @torch.inference_mode()
     def explore(
         self, observations: np.ndarray, rng: np.random.Generator, epsilon: float
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        """Sampled actions, with their log-probabilities for PPO. DQN and SAC act uniformly with chance `epsilon`."""
-        outputs = self.network(observations)
-        batch, width = outputs.shape
-        if self.head == "greedy":
-            draws = rng.random(batch)
-            uniform = (draws * (width / max(epsilon, 1e-12))).astype(np.int64)
-            return np.where(draws < epsilon, uniform, outputs.argmax(1)), None
-        if self.head == "categorical":
-            actions = (outputs + rng.gumbel(size=outputs.shape)).argmax(1)
-            return actions, log_normalize(outputs)[np.arange(batch), actions]
-        if self.head == "gaussian":
-            assert self.log_std is not None
-            noise = rng.standard_normal(outputs.shape, dtype=np.float32)
-            return outputs + np.exp(self.log_std) * noise, -(noise**2 / 2 + self.log_std + HALF_LOG_TWO_PI).sum(1)
-        mean, log_std = outputs[:, : width // 2], outputs[:, width // 2 :].clip(*LOG_STD_RANGE)
-        actions = np.tanh(mean + np.exp(log_std) * rng.standard_normal(mean.shape, dtype=np.float32))
-        if epsilon > 0:
-            uniform = rng.uniform(-1, 1, mean.shape).astype(np.float32)
-            actions = np.where(rng.random((batch, 1)) < epsilon, uniform, actions)
-        return actions, None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Sampled actions, with their log-probabilities for PPO."""
+        parameters = self(torch.from_numpy(observations))
+        actions = self.head.explore(parameters, rng, epsilon)
+        return actions.numpy(), self.head.log_probability(parameters, actions).numpy()
 
-    def state(self) -> dict[str, Any]:
-        return {"head": self.head, "network": self.network.state(), "log_std": self.log_std}
 
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Policy":
-        return cls(state["head"], FrozenMlp.from_state(state["network"]), state["log_std"])
+def on_tensors(codec: Any) -> Any:
+    """A copy of an action codec whose `in_env_units` and `features` take and give tensors."""
+    converted = copy.copy(codec)
+    for name, value in vars(codec).items():
+        if isinstance(value, np.ndarray):
+            setattr(converted, name, torch.tensor(value.astype(np.float32 if value.dtype.kind == "f" else np.int64)))
+    return converted

@@ -5,6 +5,7 @@ algorithm: ppo
 steps: 5000000
 pretrain_steps: 100000
 xi: 0.2
+belief: simulated
 attack: {search: sign, steps: 10, step_size: 0.1}
 training:
   hidden: [256, 256]

@@ -4,6 +4,7 @@ algorithm: sac
 steps: 1000000
 pretrain_steps: 100000
 xi: 0.2
+belief: simulated
 attack: {search: sign, steps: 50, step_size: 0.02}
 training:
   hidden: [256, 256]

@@ -3,6 +3,7 @@ env: gdr_rllib.envs.lander:make
 algorithm: dqn
 steps: 100000
 xi: 0.4
+belief: simulated
 attack: {search: sign, steps: 50, step_size: 0.02}
 training:
   hidden: [128, 128]

@@ -1,5 +1,6 @@
 """The sets inside which an adversary may move a point. Each holds one set per row of `center`."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import torch
@@ -9,25 +10,45 @@ SETTLED_SHARE = 0.02  # a belief this share of the radius from certainty counts 
 
 
 @dataclass(frozen=True)
-class TotalVariationBall:
-    """Definition 4: the beliefs within `radius` of `center` [batch, groups], by half the L1 distance."""
+class AmbiguitySet(ABC):
+    """A convex set around each row of `center` [batch, entries], whose size is `radius`."""
 
     center: Tensor
     radius: float
 
-    def lowest_corner(self, gradient: Tensor, *, must_move: bool = False, besides: Tensor | None = None) -> Tensor:
-        """Minimise a linear function: drain the groups of largest gradient into the one of smallest.
+    @abstractmethod
+    def lowest_corner(self, gradient: Tensor) -> Tensor:
+        """The point of each set at which `gradient . point` is least."""
 
-        `must_move` passes over a group that already holds everything. `besides` is a corner to avoid.
-        """
-        if must_move:
-            gradient = gradient.masked_fill(self.center > 1 - SETTLED_SHARE * self.radius, torch.inf)
-        order = gradient.argsort(dim=1, descending=True)
+    def promising_corner(self, gradient: Tensor, *, besides: Tensor | None = None) -> Tensor:
+        """A corner worth a probe: if the set can tell, one that is neither the center nor `besides`."""
+        return self.lowest_corner(gradient)
+
+    def pulled_inside(self, point: Tensor) -> Tensor:
+        """A point of the set near `point`. Only the sign search needs it."""
+        raise NotImplementedError
+
+
+class TotalVariationBall(AmbiguitySet):
+    """Definition 4: the beliefs within `radius` of `center`, by half the L1 distance."""
+
+    def lowest_corner(self, gradient: Tensor) -> Tensor:
+        """Drains the groups of largest gradient into the one of smallest."""
+        return self._drained(gradient.argsort(dim=1, descending=True))
+
+    def promising_corner(self, gradient: Tensor, *, besides: Tensor | None = None) -> Tensor:
+        holds_everything = self.center > 1 - SETTLED_SHARE * self.radius
+        order = gradient.masked_fill(holds_everything, torch.inf).argsort(dim=1, descending=True)
         corner = self._drained(order)
         if besides is None:
             return corner
         runner_up = self._drained(torch.cat([order[:, :-2], order[:, -2:].flip(1)], 1))
         return torch.where((corner - besides).abs().sum(1, keepdim=True) < 0.01 * self.radius, runner_up, corner)
+
+    def pulled_inside(self, point: Tensor) -> Tensor:
+        offset = point - self.center
+        distance = offset.abs().sum(1, keepdim=True) / 2
+        return self.center + offset * (self.radius / distance.clamp(min=1e-12)).clamp(max=1)
 
     def _drained(self, order: Tensor) -> Tensor:
         """Takes mass from the groups in `order`, and gives it to the last."""
@@ -38,30 +59,12 @@ class TotalVariationBall:
         kept[:, -1] += taken.sum(1)
         return torch.empty_like(kept).scatter_(1, order, kept)
 
-    def sign_step(self, point: Tensor, gradient: Tensor, size: float, generator: torch.Generator | None) -> Tensor:
-        """Section 6's step, downhill: one random entry absorbs the change of the others."""
-        batch, groups = point.shape
-        absorber = torch.randint(groups, (batch, 1), generator=generator, device=point.device)
-        change = (-size * gradient.sign()).scatter_(1, absorber, 0.0)
-        change.scatter_(1, absorber, -change.sum(1, keepdim=True))
-        moved = (point + change).clamp_(min=0)
-        offset = moved / moved.sum(1, keepdim=True) - self.center
-        distance = offset.abs().sum(1, keepdim=True) / 2
-        return self.center + offset * (self.radius / distance.clamp(min=1e-12)).clamp_(max=1)
 
+class MaxNormBall(AmbiguitySet):
+    """State-R's set: every entry within `radius` of `center`."""
 
-@dataclass(frozen=True)
-class MaxNormBall:
-    """State-R's set: every entry within `radius` of `center` [batch, features]."""
-
-    center: Tensor
-    radius: float
-
-    def lowest_corner(self, gradient: Tensor, *, must_move: bool = False, besides: Tensor | None = None) -> Tensor:
+    def lowest_corner(self, gradient: Tensor) -> Tensor:
         return self.center - self.radius * gradient.sign()
 
-    def sign_step(self, point: Tensor, gradient: Tensor, size: float, generator: torch.Generator | None) -> Tensor:
-        return torch.clamp(point - size * gradient.sign(), self.center - self.radius, self.center + self.radius)
-
-
-AmbiguitySet = TotalVariationBall | MaxNormBall
+    def pulled_inside(self, point: Tensor) -> Tensor:
+        return point.clamp(self.center - self.radius, self.center + self.radius)

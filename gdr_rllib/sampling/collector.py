@@ -6,20 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gdr_rllib.beliefs.estimator import Estimator
-from gdr_rllib.beliefs.sources import BeliefSource
-from gdr_rllib.config.schema import Experiment
+from gdr_rllib.beliefs.kinds import BeliefSource
 from gdr_rllib.envs.pool import TaskPool
 from gdr_rllib.networks.policy import Policy
-from gdr_rllib.sampling.hlmdp import LatentEnvs
+from gdr_rllib.sampling.fragment import Fragment
+from gdr_rllib.sampling.hlmdp import LatentEnvs, Watcher
 from gdr_rllib.seeding import Stream, random_stream
 
 
 @dataclass(frozen=True)
 class SampleRequest:
-    """All that a runner needs, so that a restarted one has nothing to catch up on."""
+    """With the weights, all that a runner needs, so that a restarted one has nothing to catch up on."""
 
-    policy: Policy
-    estimator: Estimator | None
     length: int  # steps of each sub-environment
     env_steps: int  # taken so far, by all runners
     total_envs: int  # over all runners: how far the global count moves per step
@@ -34,71 +32,77 @@ class FinishedEpisode(NamedTuple):
 
 
 class Sample(NamedTuple):
-    columns: dict[str, np.ndarray]  # the fields of a `Fragment`
+    """Only `fragment` goes to the learner."""
+
+    fragment: Fragment[np.ndarray]
+    groups: np.ndarray  # [envs, steps]: the true ones
+    belief_on_truth: np.ndarray  # [envs, steps]
+    epsilon: float
     episodes: list[FinishedEpisode]
-    belief_error: float
-
-
-def training_belief(experiment: Experiment) -> BeliefSource:
-    return BeliefSource("exact" if experiment.method_spec.trains_on_exact_belief else experiment.belief)
+    custom_metrics: dict[str, Any] | None = None
 
 
 class Collector:
-    def __init__(self, pool: TaskPool, *, runner: int, first_step: int) -> None:
+    def __init__(self, pool: TaskPool, *, runner: int, first_step: int, watcher: Watcher | None) -> None:
         """`first_step`, the global count when this runner started, keeps a restarted runner off its old streams."""
         self._experiment = experiment = pool.experiment
-        self._key = runner, first_step
-        self.envs = LatentEnvs(pool, training_belief(experiment), size=experiment.training.envs_per_runner)
+        self._key, size = (runner, first_step), experiment.training.envs_per_runner
+        self.envs = LatentEnvs(pool, BeliefSource("exact"), size=size, watcher=watcher)
         self._rng = random_stream(experiment.seed, Stream.EXPLORATION, *self._key)
-        self._rows = np.arange(self.envs.size)
-        self._episode_numbers = [-1] * self.envs.size
+        self._rows = np.arange(size)
+        self._episode_numbers = [-1] * size
         self._recent_actions: list[np.ndarray] = []  # enough to replay every running episode
-        for row in range(self.envs.size):
-            self._begin_next(row, first_step)
+        self._pretraining = True
+        if first_step >= experiment.pretraining:
+            self._end_pretraining(None)
 
-    def collect(self, request: SampleRequest) -> Sample:
+    def collect(self, policy: Policy, estimator: Estimator | None, request: SampleRequest) -> Sample:
         envs = self.envs
-        envs.beliefs.estimator = request.estimator
-        steps, finished, on_truth = [], [], []
+        envs.beliefs.estimator = estimator
+        for row in range(envs.size):
+            if row not in envs.instances:
+                self._begin_next(row)
+        steps, finished = [], []
         observations = envs.observations()
         for index in range(request.length):
-            actions, log_probabilities = request.policy.explore(observations, self._rng, request.epsilon)
-            on_truth.append(envs.beliefs.values[self._rows, envs.groups])
-            step = envs.step(actions, self._rows)
+            actions, log_probabilities = policy.explore(observations, self._rng, request.epsilon)
+            labels = envs.groups.copy(), envs.beliefs.values[self._rows, envs.groups]
+            # An episode keeps the phase that it began in, so those of pretraining must end with it.
+            reached = request.env_steps + (index + 1) * request.total_envs
+            phase_ends = self._pretraining and reached >= self._experiment.pretraining
+            step = envs.step(actions, self._rows, cut=phase_ends)
             self._recent_actions.append(actions)
-            following = envs.observations()
-            if log_probabilities is None:
-                log_probabilities = np.zeros(envs.size)
-            steps.append((observations, actions, step.observed.rewards, following, *step[1:], log_probabilities))
+            following, rewards = envs.observations(), step.observed.rewards.astype(np.float32)
+            fields = observations, actions, rewards, following, step.terminated, step.truncated, log_probabilities
+            steps.append((*fields, *labels))
+
             ended = np.flatnonzero(step.terminated | step.truncated).tolist()
+            if phase_ends:
+                self._end_pretraining(estimator)
+            else:
+                finished += [self._finished(row) for row in ended]
             for row in ended:
-                finished.append(
-                    FinishedEpisode(int(envs.groups[row]), envs.returns[row], envs.score(row), envs.lengths[row])
-                )
-                self._begin_next(row, request.env_steps + (index + 1) * request.total_envs)
+                self._begin_next(row)
             observations = envs.observations() if ended else following
         del self._recent_actions[: len(self._recent_actions) - max(envs.lengths)]
+        *columns, groups, on_truth = (np.stack(column, 1) for column in zip(*steps, strict=True))
+        return Sample(Fragment(*columns), groups, on_truth, request.epsilon, finished)
 
-        names = (
-            "observations",
-            "actions",
-            "rewards",
-            "next_observations",
-            "terminated",
-            "truncated",
-            "log_probabilities",
-        )
-        stacked = (np.array(column).swapaxes(0, 1) for column in zip(*steps, strict=True))
-        columns = (np.ascontiguousarray(column, np.float32 if column.dtype.kind == "f" else None) for column in stacked)
-        return Sample(dict(zip(names, columns, strict=True)), finished, 1 - float(np.mean(on_truth)))
+    def _end_pretraining(self, estimator: Estimator | None) -> None:
+        self._pretraining = False
+        self.envs.use_belief(BeliefSource(self._experiment.training_belief), estimator)
 
-    def _begin_next(self, row: int, global_step: int) -> None:
+    def _finished(self, row: int) -> FinishedEpisode:
+        envs = self.envs
+        return FinishedEpisode(int(envs.groups[row]), envs.returns[row], envs.score(row), envs.lengths[row])
+
+    def _begin_next(self, row: int) -> None:
         self._episode_numbers[row] += 1
-        self._begin(row, exact=global_step < self._experiment.pretraining)
+        self._begin(row)
 
-    def _begin(self, row: int, *, exact: bool) -> None:
+    def _begin(self, row: int) -> None:
         key = (*self._key, row, self._episode_numbers[row])
-        self.envs.begin(row, random_stream(self._experiment.seed, Stream.TRAINING_EPISODES, *key), exact=exact)
+        self.envs.begin(row, random_stream(self._experiment.seed, Stream.TRAINING_EPISODES, *key))
 
     def state(self) -> dict[str, Any]:
         return {
@@ -106,30 +110,40 @@ class Collector:
             "first_step": self._key[1],
             "rng": self._rng.bit_generator.state,
             "episode_numbers": list(self._episode_numbers),
-            "exact": self.envs.beliefs.exact.tolist(),
             "lengths": list(self.envs.lengths),
             "actions": np.array(self._recent_actions),
             "states": self.envs.states.copy(),
-            "beliefs": self.envs.beliefs.state(),
+            "beliefs": {name: array.copy() for name, array in self.envs.beliefs.memory().items()},
         }
 
     @classmethod
-    def from_state(cls, pool: TaskPool, state: dict[str, Any], *, env_steps: int) -> "Collector":
+    def from_state(
+        cls,
+        pool: TaskPool,
+        state: dict[str, Any],
+        *,
+        env_steps: int,
+        estimator: Estimator | None,
+        watcher: Watcher | None,
+    ) -> "Collector":
         """Simulators cannot be saved, so each running episode is replayed from its seed and its actions."""
-        self = cls(pool, runner=state["runner"], first_step=state["first_step"])
+        self = cls(pool, runner=state["runner"], first_step=state["first_step"], watcher=watcher)
+        if env_steps >= pool.experiment.pretraining:
+            self._end_pretraining(estimator)
         self._rng.bit_generator.state = state["rng"]
-        self._episode_numbers = list(state["episode_numbers"])
-        self._recent_actions = list(state["actions"])
-        for row, exact in enumerate(state["exact"]):
-            self._begin(row, exact=exact)
+        self._episode_numbers, self._recent_actions = list(state["episode_numbers"]), list(state["actions"])
+        for row in range(self.envs.size):
+            self._begin(row)
         first_actions = len(self._recent_actions) - np.array(state["lengths"])
         faithful = np.ones(self.envs.size, bool)
         for index, actions in enumerate(self._recent_actions):
             step = self.envs.step(actions, np.flatnonzero(faithful & (first_actions <= index)))
             faithful &= ~(step.terminated | step.truncated)
         faithful &= (self.envs.states == state["states"]).all(1)
-        self.envs.beliefs.load(state["beliefs"], faithful)
+        memory = self.envs.beliefs.memory()
+        for name in memory.keys() & state["beliefs"].keys():
+            memory[name][:] = state["beliefs"][name]
         # An environment that its seed does not determine starts a new episode instead.
         for row in np.flatnonzero(~faithful).tolist():
-            self._begin_next(row, env_steps)
+            self._begin_next(row)
         return self

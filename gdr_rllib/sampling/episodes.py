@@ -1,26 +1,32 @@
 """Whole episodes under a fixed policy: for validation, evaluation and the estimator's data."""
 
-from collections.abc import Iterable, Iterator
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
-from gdr_rllib.beliefs.estimator import Estimator, transition_features
-from gdr_rllib.beliefs.sources import BeliefSource
+from gdr_rllib.beliefs.estimator import Estimator, encoded_states, transition_features
+from gdr_rllib.beliefs.kinds import BeliefSource
+from gdr_rllib.beliefs.quality import BeliefQuality, episode_weights
+from gdr_rllib.beliefs.sources import as_tensors
 from gdr_rllib.config.schema import Experiment
 from gdr_rllib.envs.pool import TaskPool
 from gdr_rllib.networks.policy import Policy
-from gdr_rllib.sampling.hlmdp import LatentEnvs
+from gdr_rllib.sampling.hlmdp import LatentEnvs, Watcher
 from gdr_rllib.seeding import Stream, random_stream
+
+_LEAST_EPISODES_PER_GROUP = 2  # under `total_steps`: one to fit the estimator on, and one to hold out
+_LEAST_EPISODE_STEPS = 50
 
 
 @dataclass(frozen=True)
 class Play:
     """Episode number n is in group n mod Z, and has the same task and start under every policy and belief."""
 
-    policy: Policy
-    estimator: Estimator | None
     source: BeliefSource
     seed: int
     purpose: Stream
@@ -28,6 +34,8 @@ class Play:
     epsilon: float | None = None  # None plays deterministic actions
     switch_at: int | None = None  # the step at which the group changes
     keep_features: bool = False
+    total_steps: int | None = None  # about where play stops, with episodes cut short to fit
+    watched: bool = False  # by the user's callbacks
     side_by_side: int = 32
 
 
@@ -40,20 +48,39 @@ class PlayedEpisode(NamedTuple):
     features: np.ndarray | None  # the estimator's, [steps, features]
 
 
-def play_episodes(pool: TaskPool, play: Play, numbers: Iterable[int]) -> Iterator[PlayedEpisode]:
-    """Yields episodes as they end. `numbers` is read only when a sub-environment is free."""
-    envs = LatentEnvs(pool, play.source, size=play.side_by_side, estimator=play.estimator)
+def play_episodes(
+    pool: TaskPool,
+    policy: Policy,
+    estimator: Estimator | None,
+    play: Play,
+    numbers: Iterable[int] | None,
+    watcher: Watcher | None = None,
+) -> Iterator[PlayedEpisode]:
+    """Yields episodes as they end. With no `numbers`, it counts from 0 until `play.total_steps` are taken."""
+    envs = LatentEnvs(pool, play.source, size=play.side_by_side, estimator=estimator, watcher=watcher)
     exploration = random_stream(play.seed, play.purpose, *play.key, 0, 0)
-    waiting = iter(numbers)
+    encoded = encoded_states(policy) if play.keep_features else None
+    least, total_steps, taken = _LEAST_EPISODES_PER_GROUP * envs.model.group_count, play.total_steps or np.inf, 0
+    longest = max(_LEAST_EPISODE_STEPS, total_steps / max(least, envs.size))
+    waiting = iter(itertools.count() if numbers is None else numbers)
     running: dict[int, int] = {}
     history: list[list[np.ndarray]] = []
 
     def begin(row: int) -> None:
         number = next(waiting, None)
-        if number is not None:
+        if number is not None and (number < least or taken < total_steps):
             running[row] = number
             rng = random_stream(play.seed, play.purpose, *play.key, 1, number)
             envs.begin(row, rng, group=number % envs.model.group_count)
+
+    def is_cut(row: int) -> bool:
+        return envs.lengths[row] >= longest or (taken >= total_steps and running[row] >= least)
+
+    def ended_episode(row: int) -> PlayedEpisode:
+        own_steps = zip(*history[-envs.lengths[row] :], strict=True)
+        beliefs, groups, *features = (np.array([values[row] for values in column]) for column in own_steps)
+        score = np.nan if play.total_steps else envs.score(row)
+        return PlayedEpisode(running.pop(row), int(groups[0]), score, beliefs, groups, next(iter(features), None))
 
     try:
         for row in range(envs.size):
@@ -64,24 +91,19 @@ def play_episodes(pool: TaskPool, play: Play, numbers: Iterable[int]) -> Iterato
                 for row in (row for row in running if envs.lengths[row] == play.switch_at):
                     envs.switch_group(row)
             inputs = envs.observations()
-            explores = play.epsilon is not None
             actions = (
-                play.policy.explore(inputs, exploration, play.epsilon or 0.0)[0]
-                if explores
-                else play.policy.act(inputs)
+                policy.act(inputs) if play.epsilon is None else policy.explore(inputs, exploration, play.epsilon)[0]
             )
             history.append([envs.beliefs.values.copy(), envs.groups.copy()])
-            step = envs.step(actions, rows)
+            step, taken = envs.step(actions, rows), taken + len(rows)
             if play.keep_features:
-                history[-1].append(transition_features(*step.observed[:4]))
+                with torch.inference_mode():
+                    history[-1].append(transition_features(*as_tensors(step.observed), encoded=encoded).numpy())
             ended = np.flatnonzero(step.terminated | step.truncated).tolist()
+            if play.total_steps:
+                ended = sorted({*ended, *filter(is_cut, running)})
             for row in ended:
-                own_steps = zip(*history[-envs.lengths[row] :], strict=True)
-                beliefs, groups, *features = (np.array([values[row] for values in column]) for column in own_steps)
-                number = running.pop(row)
-                yield PlayedEpisode(
-                    number, int(groups[0]), envs.score(row), beliefs, groups, next(iter(features), None)
-                )
+                yield ended_episode(row)
                 begin(row)
             if ended and running:
                 rows = np.array(sorted(running))
@@ -93,3 +115,31 @@ def play_episodes(pool: TaskPool, play: Play, numbers: Iterable[int]) -> Iterato
 def side_by_side(experiment: Experiment, episodes: int) -> int:
     """How many to play at once. A simulator that needs special nodes is too large and slow to gain from many."""
     return min(episodes, 8 if experiment.resources.per_runner else 50)
+
+
+def whole_rounds(episodes: int, experiment: Experiment) -> int:
+    """Rounded up, so that every group gets equally many."""
+    return math.ceil(episodes / len(experiment.groups)) * len(experiment.groups)
+
+
+class Outcome(NamedTuple):
+    """Of some played episodes, with the groups weighted by w(z)."""
+
+    mean: float
+    by_group: dict[str, float]
+    quality: BeliefQuality
+    episodes: int
+    steps: int
+
+    @classmethod
+    def of(cls, played: Sequence[PlayedEpisode], experiment: Experiment) -> "Outcome":
+        model = experiment.task_model()
+        groups, scores = [episode.group for episode in played], np.array([episode.score for episode in played])
+        beliefs, truths = [episode.beliefs for episode in played], [episode.true_groups for episode in played]
+        return cls(
+            float(episode_weights(groups, model.group_weights) @ scores),
+            {model.group_names[group]: float(scores[np.equal(groups, group)].mean()) for group in sorted(set(groups))},
+            BeliefQuality.of(beliefs, truths, model.group_weights),
+            len(played),
+            sum(map(len, truths)),
+        )

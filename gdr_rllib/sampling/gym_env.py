@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gdr_rllib.beliefs.sources import BeliefSource, NoiseKind
+from gdr_rllib.beliefs.kinds import BeliefSource, NoiseKind
 from gdr_rllib.config.loading import ExperimentFile, ExperimentSource
 from gdr_rllib.envs.pool import TaskPool
 from gdr_rllib.errors import InputError

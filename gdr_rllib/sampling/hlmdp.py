@@ -1,12 +1,14 @@
 """Algorithm 1: sub-environments that each draw a group and a task per episode, and keep their own belief."""
 
 import copy
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from gdr_rllib.beliefs.estimator import Estimator
-from gdr_rllib.beliefs.sources import Beliefs, BeliefSource, Observed
+from gdr_rllib.beliefs.hints import Observed
+from gdr_rllib.beliefs.kinds import BeliefSource
+from gdr_rllib.beliefs.sources import make_beliefs
 from gdr_rllib.envs.pool import Instance, TaskPool
 from gdr_rllib.errors import InputError, TrainingError
 
@@ -17,41 +19,72 @@ class Step(NamedTuple):
     truncated: np.ndarray
 
 
+class Watcher(Protocol):
+    """Follows the episodes of some `LatentEnvs`, as RLlib's callbacks do."""
+
+    def began(self, envs: "LatentEnvs", row: int) -> None: ...
+
+    def stepped(self, envs: "LatentEnvs", rows: np.ndarray, commands: Any, step: Step) -> None: ...
+
+
 class LatentEnvs:
     """Nothing resets by itself: after an episode ends, `observations` still shows its last step."""
 
-    def __init__(self, pool: TaskPool, source: BeliefSource, *, size: int, estimator: Estimator | None = None) -> None:
-        self.pool, self.size = pool, size
+    def __init__(
+        self,
+        pool: TaskPool,
+        source: BeliefSource,
+        *,
+        size: int,
+        estimator: Estimator | None = None,
+        watcher: Watcher | None = None,
+    ) -> None:
+        self.pool, self.size, self._watcher = pool, size, watcher
         self.model = pool.experiment.task_model()
-        self.view = pool.experiment.method_spec.view(self.model)
-        self.beliefs = Beliefs(pool.experiment, source, size=size, estimator=estimator)
+        self.view = pool.experiment.view()
+        self.use_belief(source, estimator)
         self.states = np.zeros((size, pool.spaces.observations.size), np.float32)
         self.groups, self.tasks = np.zeros(size, np.int64), np.zeros(size, np.int64)
         self.returns, self.lengths = np.zeros(size), [0] * size
         self.infos: list[dict[str, Any]] = [{} for _ in range(size)]
         self.instances: dict[int, Instance] = {}
         self._streams: dict[int, np.random.Generator] = {}
-        self._keeps_raw = source.kind in ("custom", "fused")
         self._raw: list[Any] = [None] * size
 
-    def begin(self, row: int, rng: np.random.Generator, *, group: int | None = None, exact: bool = False) -> None:
+    def use_belief(self, source: BeliefSource, estimator: Estimator | None) -> None:
+        """Every row must then begin an episode."""
+        self.beliefs = make_beliefs(self.pool.experiment, source, size=self.size, estimator=estimator)
+        self._keeps_raw = source.kind in ("custom", "fused")
+
+    def begin(self, row: int, rng: np.random.Generator, *, group: int | None = None) -> None:
         """Start an episode that depends on nothing but `rng` and the actions."""
         if row in self.instances:
             self.pool.release(self.instances.pop(row))
         group = self.model.draw_group(rng) if group is None else group
         self.groups[row], self.tasks[row] = group, self.model.draw_task(group, rng)
         self.instances[row] = self.pool.acquire(int(self.tasks[row]))
-        observation, self.infos[row] = self.instances[row].env.reset(seed=int(rng.integers(2**32)))
-        self.states[row] = self.pool.spaces.observations.flatten(observation)
+        try:
+            observation, self.infos[row] = self.instances[row].env.reset(seed=int(rng.integers(2**32)))
+            self.states[row] = self.pool.spaces.observations.flatten(observation)
+        except (Exception, SystemExit) as error:
+            raise self._fault(row, f"failed in reset: {type(error).__name__}: {error}") from error
+        if not np.isfinite(self.states[row]).all():
+            raise self._fault(row, "gave a NaN or infinite observation from reset")
         self._raw[row] = copy.deepcopy(observation) if self._keeps_raw else None
         self.returns[row], self.lengths[row] = 0.0, 0
         self._streams[row] = rng
-        self.beliefs.begin(row, group, rng, exact=exact)
+        self.beliefs.begin(row)
+        self.beliefs.follow_group(row, group, rng)
+        if self._watcher is not None:
+            self._watcher.began(self, row)
 
     def switch_group(self, row: int) -> None:
         """Move to a task of another group, in mid-episode."""
         if not self.pool.can_switch_mid_episode:
-            raise InputError("a mid-episode switch needs tasks that differ only in faults, or a switch_task method")
+            raise InputError(
+                "a mid-episode switch needs tasks that differ only in faults, "
+                "or a switch_task method that gives what building does"
+            )
         rng = self._streams[row]
         group = int(self.groups[row] + rng.integers(1, self.model.group_count)) % self.model.group_count
         self.groups[row], self.tasks[row] = group, self.model.draw_task(group, rng)
@@ -62,33 +95,45 @@ class LatentEnvs:
         """The policy's input, `[state, belief]`, for every row."""
         return np.concatenate([self.states, self.beliefs.values @ self.view], 1)
 
-    def step(self, actions: np.ndarray, rows: np.ndarray) -> Step:
-        """Step `rows`, given the policy's `actions` for all rows."""
+    def step(self, actions: np.ndarray, rows: np.ndarray, *, cut: bool = False) -> Step:
+        """Step `rows`, given the policy's `actions` for all rows. `cut` truncates their episodes."""
         spaces = self.pool.spaces
-        commands, flatten = spaces.actions.decode(actions), spaces.observations.flatten
+        commands, flatten = spaces.decode(actions), spaces.observations.flatten
         previous, self.states = self.states, self.states.copy()
         rewards, terminated, truncated = np.zeros(self.size), np.zeros(self.size, bool), np.zeros(self.size, bool)
         raw = {}
         for row in rows.tolist():
             instance = self.instances[row]
-            observation, rewards[row], terminated[row], timed_out, self.infos[row] = instance.env.step(commands[row])
-            self.states[row] = flatten(observation)
             self.lengths[row] += 1
-            truncated[row] = timed_out or self.lengths[row] >= instance.episode_steps
+            command = copy.copy(commands[row]) if self._keeps_raw else commands[row]  # an environment may change it
+            try:
+                observation, reward, terminated[row], timed_out, self.infos[row] = instance.env.step(command)
+                self.states[row] = flatten(observation)
+                rewards[row] = reward if isinstance(reward, float) else _one_number(reward)
+            except (Exception, SystemExit) as error:
+                raise self._fault(
+                    row, f"failed at step {self.lengths[row]}: {type(error).__name__}: {error}"
+                ) from error
+            truncated[row] = timed_out or cut or self.lengths[row] >= instance.episode_steps
             if self._keeps_raw:
                 # A copy, since some environments refill one array.
                 before, self._raw[row] = self._raw[row], copy.deepcopy(observation)
                 raw[row] = before, commands[row], float(rewards[row]), self._raw[row]
-        if not np.isfinite(self.states.sum() + rewards.sum()):
-            row = int(np.argmin(np.isfinite(self.states.sum(1) + rewards)))
-            task = self.model.task_names[self.tasks[row]]
-            raise TrainingError(
-                f"task {task!r} gave a NaN or infinite observation or reward at step {self.lengths[row]}"
-            )
+        if not (np.isfinite(self.states).all() and np.isfinite(rewards).all()):
+            row = int(np.argmin(np.isfinite(self.states).all(1) & np.isfinite(rewards)))
+            what = "observation" if np.isfinite(rewards[row]) else "reward"
+            raise self._fault(row, f"gave a NaN or infinite {what} at step {self.lengths[row]}")
         self.returns += rewards
-        observed = Observed(previous, spaces.actions.features(actions), self.states, rewards, raw)
-        self.beliefs.update(rows, observed)
-        return Step(observed, terminated, truncated)
+        step = Step(
+            Observed(previous, spaces.actions.features(actions), self.states, rewards, raw), terminated, truncated
+        )
+        self.beliefs.update(rows, step.observed)
+        if self._watcher is not None:
+            self._watcher.stepped(self, rows, commands, step)
+        return step
+
+    def _fault(self, row: int, what: str) -> TrainingError:
+        return TrainingError(f"task {self.model.task_names[self.tasks[row]]!r} {what}")
 
     def score(self, row: int) -> float:
         """What a finished episode counts for: its return, or with `score: success`, 1 or 0."""
@@ -101,3 +146,10 @@ class LatentEnvs:
     def close(self) -> None:
         while self.instances:
             self.pool.release(self.instances.popitem()[1])
+
+
+def _one_number(reward: Any) -> float:
+    array = np.asarray(reward)
+    if array.size != 1 or array.dtype.kind not in "biuf":
+        raise InputError(f"a reward must be one number, not {reward!r:.80}")
+    return float(array.item())

@@ -3,18 +3,16 @@
 import dataclasses
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-import numpy as np
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 
-from gdr_rllib.beliefs.fitting import LabelledEpisode
 from gdr_rllib.errors import GdrError, TrainingError
 from gdr_rllib.sampling.collector import Sample, SampleRequest
-from gdr_rllib.sampling.env_runner import GDREnvRunner
-from gdr_rllib.sampling.episodes import Play
+from gdr_rllib.sampling.env_runner import GDREnvRunner, Snapshot
+from gdr_rllib.sampling.episodes import Play, PlayedEpisode
 
 Result = TypeVar("Result")
 Job = Callable[[GDREnvRunner], Result]
@@ -28,24 +26,24 @@ class Runners:
         self.remote = group.num_remote_env_runners() > 0
         self._sampling = False
 
-    def sample(self, env_steps: int, request_for: RequestFactory, *, until: int) -> list[Sample]:
+    def sample(self, snapshot: Snapshot, env_steps: int, request_for: RequestFactory, *, until: int) -> list[Sample]:
         """One fragment from each runner that is alive.
 
         Remote runners start on the next one before this returns, and so sample while the learner
         works, unless this one has reached the step count `until`.
         """
         if not self.remote:
-            return [self._group.local_env_runner.sample(request=request_for(env_steps, 1))]
+            return [self._group.local_env_runner.sample(snapshot=snapshot, request=request_for(env_steps, 1))]
         samples: list[Sample] = []
         while not samples:
             if not self._sampling:
-                self._start_sampling(env_steps, request_for)
+                self._start_sampling(snapshot, env_steps, request_for)
             arrived = self._group.fetch_ready_async_reqs(tags=_TAG, timeout_seconds=None)
             self._sampling = False
             samples = [_unwrapped(sample) for _, sample in sorted(arrived, key=lambda pair: pair[0])]
-        reached = env_steps + sum(sample.columns["rewards"].size for sample in samples)
+        reached = env_steps + sum(sample.fragment.rewards.size for sample in samples)
         if not env_steps < until <= reached:
-            self._start_sampling(reached, request_for)
+            self._start_sampling(snapshot, reached, request_for)
         return samples
 
     def forget_running_episodes(self) -> None:
@@ -55,35 +53,41 @@ class Runners:
         self._sampling = False
         self._group.foreach_env_runner(lambda runner: runner.drop_episodes())
 
-    def scores(self, play: Play, episodes: int) -> np.ndarray:
-        """The score of each episode number."""
-        scores: dict[int, float] = {}
-        while missing := [number for number in range(episodes) if number not in scores]:
+    def play(self, snapshot: Snapshot, play: Play, episodes: int) -> list[PlayedEpisode]:
+        """Episodes number 0 to `episodes` - 1, in that order."""
+        played: dict[int, PlayedEpisode] = {}
+        while missing := [number for number in range(episodes) if number not in played]:
             count = self._alive()
-            for part in self._run(
-                [partial(GDREnvRunner.scores, play=play, numbers=missing[i::count]) for i in range(count)]
-            ):
-                scores |= part
-        return np.array([scores[number] for number in range(episodes)])
+            jobs = [
+                partial(GDREnvRunner.play, snapshot=snapshot, play=play, numbers=missing[i::count])
+                for i in range(count)
+            ]
+            played |= {episode.number: episode for part in self._run(jobs) for episode in part}
+        return [played[number] for number in range(episodes)]
 
-    def labelled_episodes(self, play: Play, steps: int) -> list[LabelledEpisode]:
-        parts: list[list[LabelledEpisode]] = []
+    def play_steps(self, snapshot: Snapshot, play: Play, steps: int) -> list[PlayedEpisode]:
+        """Episodes that together take about `steps` steps."""
+        parts: list[list[PlayedEpisode]] = []
         while not parts:
             count = self._alive()
-            plays = [dataclasses.replace(play, key=(*play.key, index)) for index in range(count)]
-            parts = self._run(
-                [partial(GDREnvRunner.labelled_episodes, play=own, steps=steps // count) for own in plays]
-            )
+            plays = [
+                dataclasses.replace(play, key=(*play.key, index), total_steps=steps // count) for index in range(count)
+            ]
+            parts = self._run([partial(GDREnvRunner.play, snapshot=snapshot, play=own, numbers=None) for own in plays])
         return [episode for part in parts for episode in part]
 
-    def _start_sampling(self, env_steps: int, request_for: RequestFactory) -> None:
+    def custom_metrics(self) -> list[dict[str, Any]]:
+        """What callbacks have logged on the runners during `play`."""
+        return self._run([GDREnvRunner.get_metrics] * self._alive())
+
+    def _start_sampling(self, snapshot: Snapshot, env_steps: int, request_for: RequestFactory) -> None:
         request = request_for(env_steps, self._alive())
         self._group.foreach_env_runner_async(
-            partial(_reporting_errors, lambda runner: runner.sample(request=request)), tag=_TAG
+            partial(_reporting_errors, lambda runner: runner.sample(snapshot=snapshot, request=request)), tag=_TAG
         )
         self._sampling = True
 
-    def _run(self, jobs: list[Job[Result]]) -> list[Result]:
+    def _run(self, jobs: Sequence[Job[Result]]) -> list[Result]:
         if not self.remote:
             return [jobs[0](self._group.local_env_runner)]
         guarded = [partial(_reporting_errors, job) for job in jobs]
@@ -110,7 +114,7 @@ def _reporting_errors(job: Job[Result], runner: GDREnvRunner) -> Result | GdrErr
         return job(runner)
     except GdrError as error:
         return error
-    except Exception:
+    except (Exception, SystemExit):
         return TrainingError(f"env runner {runner.worker_index} failed:\n{traceback.format_exc()}")
 
 

@@ -1,6 +1,5 @@
-"""`gdr evaluate`: how a run's score holds up as its belief gets worse. Needs neither Ray nor torch."""
+"""`gdr evaluate`: how a run's score holds up as its belief gets worse. Needs no Ray."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
@@ -8,11 +7,12 @@ from typing import Any, get_args
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from gdr_rllib.beliefs.estimator import BeliefQuality
-from gdr_rllib.beliefs.sources import NEEDS_ESTIMATOR, TAKES_NOISE, BeliefKind, BeliefSource, NoiseKind
+from gdr_rllib.beliefs.kinds import NEEDS_ESTIMATOR, TAKES_NOISE, BeliefKind, BeliefSource, NoiseKind
+from gdr_rllib.deploy.networks import agent_networks
 from gdr_rllib.envs.pool import TaskPool
 from gdr_rllib.errors import InputError
-from gdr_rllib.sampling.episodes import Play, PlayedEpisode, play_episodes, side_by_side
+from gdr_rllib.networks.arithmetic import one_thread
+from gdr_rllib.sampling.episodes import Outcome, Play, PlayedEpisode, play_episodes, side_by_side, whole_rounds
 from gdr_rllib.seeding import Stream
 from gdr_rllib.user_code import search_folder
 from gdr_rllib.workflows.evaluation_log import keep_result, stored_results
@@ -83,6 +83,7 @@ class TrainedRun:
         self.agent, self.agent_hash = self.folder.load_agent()
         self.folder.warn_if_unfinished()
         search_folder(file.folder)
+        self.policy, self.estimator = agent_networks(self.agent, encoder=self.experiment.training.encoder)
         try:
             self.pool = TaskPool(self.experiment, **env_arguments)
         except InputError as error:
@@ -100,18 +101,15 @@ class TrainedRun:
     def result(self, source: BeliefSource, *, episodes: int, seed: int, switch_at: int | None) -> dict[str, Any]:
         self.check_can_use(source.kind)
         model, agent = self.experiment.task_model(), self.agent
-        episodes = math.ceil(episodes / model.group_count) * model.group_count
+        episodes = whole_rounds(episodes, self.experiment)
         width = side_by_side(self.experiment, episodes)
-        play = Play(
-            agent.policy, agent.estimator, source, seed, Stream.TEST_EPISODES, switch_at=switch_at, side_by_side=width
-        )
-        with threadpool_limits(1, user_api="blas"):
-            played = sorted(play_episodes(self.pool, play, range(episodes)), key=lambda episode: episode.number)
+        play = Play(source, seed, Stream.TEST_EPISODES, switch_at=switch_at, side_by_side=width)
+        with threadpool_limits(1, user_api="blas"), one_thread():
+            played = list(play_episodes(self.pool, self.policy, self.estimator, play, range(episodes)))
+        played.sort(key=lambda episode: episode.number)
+        outcome = Outcome.of(played, self.experiment)
         scores = np.array([episode.score for episode in played]).reshape(-1, model.group_count)
-        means, variances = scores.mean(0), scores.var(0, ddof=1) / len(scores) if len(scores) > 1 else None
-        beliefs, groups = (
-            np.concatenate([getattr(episode, name) for episode in played]) for name in ("beliefs", "true_groups")
-        )
+        variances = scores.var(0, ddof=1) / len(scores) if len(scores) > 1 else None
         return {
             "run": str(self.folder.path),
             "agent": self.agent_hash,
@@ -125,13 +123,13 @@ class TrainedRun:
             "episodes": episodes,
             "seed": seed,
             "policy_env_steps": agent.env_steps,
-            "env_steps": len(groups),
-            "mean_return": float(means @ model.group_weights),
+            "env_steps": outcome.steps,
+            "mean_return": outcome.mean,
             "standard_error": None if variances is None else float(np.sqrt(variances @ model.group_weights**2)),
-            "worst_group_return": float(means.min()),
-            "group_returns": dict(zip(model.group_names, means.tolist(), strict=True)),
-            **vars(BeliefQuality.of(beliefs, groups)),
-            "uses_reward": bool(source.kind in NEEDS_ESTIMATOR and agent.estimator and agent.estimator.uses_reward),
+            "worst_group_return": min(outcome.by_group.values()),
+            "group_returns": outcome.by_group,
+            **vars(outcome.quality),
+            "uses_reward": source.kind in NEEDS_ESTIMATOR and agent.uses_reward,
             "belief_error_by_step": _error_by_step(played),
         }
 

@@ -13,7 +13,7 @@ from tensorboardX import SummaryWriter
 from tensorboardX.proto.summary_pb2 import Summary  # type: ignore[import-untyped]
 
 from gdr_rllib.algorithms.algorithm import GDRAlgorithm
-from gdr_rllib.deploy.agent_state import AgentState
+from gdr_rllib.deploy.agent_file import AgentFile
 from gdr_rllib.errors import TrainingError
 from gdr_rllib.workflows.run_folder import RunFolder
 
@@ -97,10 +97,9 @@ class Run:
         finally:
             self.on_writing(False)
 
-    def _write_results(self, agent: AgentState, *, final: bool) -> None:
+    def _write_results(self, agent: AgentFile, *, final: bool) -> None:
         algorithm, progress = self.algorithm, self.algorithm.progress
         self.folder.write_history(self.history)
-        estimator = agent.estimator
         summary = {
             "finished": final,
             "steps": algorithm.experiment.steps,
@@ -108,16 +107,15 @@ class Run:
             "updates": progress.updates,
             "train_seconds": progress.train_seconds,
             "learner_seconds": progress.learner_seconds,
+            "compile_seconds": progress.compile_seconds,
             "checkpoint_seconds": self._checkpoint_seconds,
             "estimator_steps": progress.estimator_steps,
             "validation_steps": progress.validation_steps,
             "xi": algorithm.xi,
-            "precision": algorithm.on_learner(
-                lambda learner: str(learner.trainer.product_dtype).removeprefix("torch.")
-            ),
+            **algorithm.on_learner(lambda learner: learner.arithmetic()),
             "best_env_steps": agent.env_steps,
             "best_validation_score": progress.best and progress.best.score,
-            "estimator": estimator and {"uses_reward": estimator.uses_reward, **vars(estimator.held_out)},
+            "estimator": agent.belief_quality(),
         }
         self.folder.write_results(agent, summary)
 

@@ -16,17 +16,18 @@ from typing import Any
 
 from gdr_rllib import __version__, storage
 from gdr_rllib.config.loading import ExperimentFile
+from gdr_rllib.config.references import with_references
 from gdr_rllib.config.schema import Experiment
 from gdr_rllib.config.yaml_file import dump_yaml, parse_yaml, read_yaml
-from gdr_rllib.deploy.agent_state import AGENT_FILE, AgentState
+from gdr_rllib.deploy.agent_file import AGENT_FILE, AgentFile
 from gdr_rllib.errors import DamagedFileError, GdrWarning, InputError
+from gdr_rllib.paths import local_path
 from gdr_rllib.user_code import reference_name
-from gdr_rllib.workflows.paths import local_path
 
 _LOCK = ".lock"
 EVALUATION_FILE = "evaluation.json"
 _KEPT_CHECKPOINTS = 2
-_RECORDED_PACKAGES = ("ray", "torch", "numpy", "gymnasium", "mujoco", "box2d")
+_RECORDED_PACKAGES = ("ray", "torch", "numpy", "gymnasium", "mujoco", "box2d", "box2d-py")
 HISTORY_COLUMNS = ("env_steps", "train_seconds", "return", "score", "belief_error", "value_drop", "validation_score")
 
 
@@ -56,8 +57,7 @@ def sole_writer(folder: Path) -> Iterator[None]:
 
 
 def stored_form(experiment: Experiment) -> str:
-    document = experiment.document()
-    return dump_yaml(document | {key: document[key] and reference_name(document[key]) for key in ("env", "likelihood")})
+    return dump_yaml(with_references(experiment.document(), reference_name))
 
 
 class RunFolder:
@@ -154,7 +154,7 @@ class RunFolder:
             state = f"is unfinished: using its best agent up to step {summary.get('env_steps', 0):,}"
         warnings.warn(f"{self.path} {state}", GdrWarning, stacklevel=3)
 
-    def write_results(self, agent: AgentState, summary: dict[str, Any]) -> None:
+    def write_results(self, agent: AgentFile, summary: dict[str, Any]) -> None:
         """Only a finished agent goes to the top of the folder, and only another replaces it."""
         if summary["finished"]:
             agent.save(self.path)
@@ -177,11 +177,11 @@ class RunFolder:
         path = self.agent_folder() / AGENT_FILE
         return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else None
 
-    def load_agent(self) -> tuple[AgentState, str | None]:
+    def load_agent(self) -> tuple[AgentFile, str | None]:
         """With the hash of that very file, though training may replace it at any moment."""
         while True:
             before = self.agent_hash()
-            agent = AgentState.load(self.agent_folder())
+            agent = AgentFile.load(self.agent_folder())
             if self.agent_hash() == before:
                 return agent, before
 

@@ -9,6 +9,7 @@ from gdr_rllib.config.tabular import MOST_HORIZON, ModelFile
 from gdr_rllib.config.validation import validated
 from gdr_rllib.config.yaml_file import read_yaml
 from gdr_rllib.errors import InputError
+from gdr_rllib.paths import local_path
 from gdr_rllib.solver.belief_space import grid_size, reachable_nodes, state_nodes
 from gdr_rllib.solver.model import TabularModel
 from gdr_rllib.solver.units import Units
@@ -26,7 +27,7 @@ def solve(model: Path | str | Mapping[str, Any], *, xi: float | None = None) -> 
     An exact solution has None and 0.
     """
     source = "model" if isinstance(model, Mapping) else str(model)
-    document = dict(model) if isinstance(model, Mapping) else read_yaml(Path(model).expanduser())
+    document = dict(model) if isinstance(model, Mapping) else read_yaml(local_path(model))
     file = validated(ModelFile, document | ({} if xi is None else {"xi": xi}), source=source)
     try:
         return solve_file(file)

@@ -8,11 +8,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import gdr_rllib
 from gdr_rllib.config.loading import ExperimentFile, ExperimentSource
 from gdr_rllib.config.schema import Experiment
 from gdr_rllib.errors import GdrError, InputError, TrainingError
 from gdr_rllib.workflows.interrupts import Interrupted, Watchdog
-from gdr_rllib.workflows.paths import local_path
 from gdr_rllib.workflows.run_folder import RunFolder, check_is_new, sole_writer, stored_form
 
 if TYPE_CHECKING:
@@ -33,8 +33,6 @@ def train(
     on_result: OnResult | None = None,
 ) -> dict[str, Any]:
     """Train a preset, a YAML file or a dict into the new folder `out`, and return the run's summary."""
-    if not isinstance(experiment, Mapping):
-        local_path(experiment)
     file, folder = ExperimentFile.open(experiment), RunFolder(out)
     resolved = file.resolve(overrides)
     stored_form(resolved)  # fails now if the run could not be stored
@@ -74,21 +72,24 @@ def resume(
 
 
 def config_for(experiment: Experiment, file: ExperimentFile) -> "GDRConfig":
-    # Imported late: Ray takes seconds to load, and a typing mistake should not wait for it.
-    from gdr_rllib.algorithms.algorithms import CONFIG_CLASSES
+    # Loaded only now: Ray takes seconds to load, and a typing mistake should not wait for it.
+    config: GDRConfig = getattr(gdr_rllib, f"GDR{experiment.algorithm.upper()}Config")()
+    return config.experiment(dataclasses.replace(file, document=experiment.document()))
 
-    return CONFIG_CLASSES[experiment.algorithm]().experiment(dataclasses.replace(file, document=experiment.document()))
 
-
-def start_for(experiment: Experiment, file: ExperimentFile, address: str | None, cleanup: ExitStack) -> "GDRConfig":
+def start_for(
+    experiment: Experiment, file: ExperimentFile, address: str | None, cleanup: ExitStack, *, is_search: bool = False
+) -> "GDRConfig":
     """Check what can be checked without Ray, and then start it or join it."""
     from gdr_rllib.algorithms.preflight import check_before_ray
-    from gdr_rllib.cluster.ray_session import private_ray, uses_own_ray
+    from gdr_rllib.cluster.ray_session import private_ray, ray_on_demand, uses_own_ray
 
     config = config_for(experiment, file)
     if uses_own_ray(address):
         config = check_before_ray(config)
-    cleanup.enter_context(private_ray(address, resources=experiment.resources.per_runner))
+    resources = experiment.resources
+    stays_here = uses_own_ray(address) and not (is_search or resources.env_runners or resources.learners)
+    cleanup.enter_context(ray_on_demand() if stays_here else private_ray(address, resources=resources.per_runner))
     return config
 
 

@@ -9,13 +9,13 @@ import imageio.v2 as imageio
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from gdr_rllib.beliefs.sources import BeliefKind, BeliefSource, NoiseKind
+from gdr_rllib.beliefs.kinds import BeliefKind, BeliefSource, NoiseKind
 from gdr_rllib.config.validation import suggestion
 from gdr_rllib.errors import InputError
+from gdr_rllib.paths import local_path
 from gdr_rllib.sampling.hlmdp import LatentEnvs
 from gdr_rllib.seeding import Stream, random_stream
 from gdr_rllib.workflows.evaluation import TrainedRun, check_play_arguments
-from gdr_rllib.workflows.paths import local_path
 from gdr_rllib.workflows.wording import format_score
 
 _PANEL_WIDTH, _LEAST_HEIGHT, _MARGIN, _MOST_BARS = 288, 320, 16, 8
@@ -47,7 +47,7 @@ def record_video(
     names = trained.agent.groups
     if group is not None and group not in names:
         raise InputError(f"unknown group {group!r} ({suggestion(group, names)})")
-    envs = LatentEnvs(trained.pool, BeliefSource(belief, noise, level), size=1, estimator=trained.agent.estimator)
+    envs = LatentEnvs(trained.pool, BeliefSource(belief, noise, level), size=1, estimator=trained.estimator)
     envs.begin(0, random_stream(seed, Stream.TEST_EPISODES), group=None if group is None else names.index(group))
     rate = envs.instances[0].env.metadata.get("render_fps") or 30
     timing = {"fps": rate} if out.suffix == ".mp4" else {"duration": 1000 / rate, "loop": 0}
@@ -85,7 +85,7 @@ def _frames(envs: LatentEnvs, trained: TrainedRun, title: str, switch_at: int | 
             return
         if envs.lengths[0] == switch_at:
             envs.switch_group(0)
-        step = envs.step(trained.agent.policy.act(envs.observations()), _ONLY_ROW)
+        step = envs.step(trained.policy.act(envs.observations()), _ONLY_ROW)
         ended = bool(step.terminated[0] or step.truncated[0])
 
 

@@ -13,10 +13,10 @@ import numpy as np
 
 from gdr_rllib.config.schema import Experiment
 from gdr_rllib.errors import GdrWarning, InputError
+from gdr_rllib.paths import local_path
 from gdr_rllib.robust.methods import MethodName
 from gdr_rllib.workflows.evaluation import DEFAULT_LEVELS, evaluate
 from gdr_rllib.workflows.evaluation_log import stored_results
-from gdr_rllib.workflows.paths import local_path
 from gdr_rllib.workflows.reporting.names import condition_label, study_titles
 from gdr_rllib.workflows.run_folder import RunFolder
 

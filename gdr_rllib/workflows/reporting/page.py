@@ -9,11 +9,11 @@ import jinja2
 
 from gdr_rllib import __version__
 from gdr_rllib.errors import InputError
+from gdr_rllib.paths import local_path
 from gdr_rllib.storage import write_text
 from gdr_rllib.workflows.csv_text import write_csv
 from gdr_rllib.workflows.evaluation import check_play_arguments
 from gdr_rllib.workflows.figures import picture
-from gdr_rllib.workflows.paths import local_path
 from gdr_rllib.workflows.reporting import charts, tables
 from gdr_rllib.workflows.reporting.conditions import NOISES, Study, find_runs, load_studies
 from gdr_rllib.workflows.reporting.statistics import Estimate

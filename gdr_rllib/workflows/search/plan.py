@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from gdr_rllib.beliefs.sources import NoiseKind
+from gdr_rllib.beliefs.kinds import NoiseKind
 from gdr_rllib.errors import InputError
 from gdr_rllib.storage import SEARCH, read_versioned_json, write_json
 

@@ -5,12 +5,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from ray import tune
 
-from gdr_rllib.beliefs.sources import BeliefSource
+from gdr_rllib.beliefs.kinds import BeliefSource
 from gdr_rllib.envs.shipment import Shipment
 from gdr_rllib.errors import GdrError, InputError
+from gdr_rllib.sampling.episodes import whole_rounds
 from gdr_rllib.seeding import Stream
 from gdr_rllib.workflows.run import Run
 from gdr_rllib.workflows.run_folder import RunFolder, sole_writer
@@ -73,6 +73,8 @@ class Trial(tune.Trainable):
                 raise self._run
             return self._advance(self._run)
         except GdrError as error:
+            if isinstance(self._run, Run):
+                self._run.rescue()
             self._run = error
             return {"done": True, "error": str(error)}
 
@@ -100,11 +102,14 @@ class Trial(tune.Trainable):
     def _score(self, run: Run) -> float:
         algorithm, ranking = run.algorithm, self._ranking
         source = BeliefSource("simulated", ranking.noise, ranking.level)
-        policy = algorithm.agent_state(with_estimator=False).policy
-        scores = algorithm.assessor.group_scores(
-            policy, None, source, seed=_RANKING_SEED, purpose=Stream.TUNING_EPISODES, episodes=ranking.episodes
+        outcome = algorithm.validator.outcome(
+            algorithm.validator.best_or(algorithm.snapshot()),
+            source,
+            seed=_RANKING_SEED,
+            purpose=Stream.TUNING_EPISODES,
+            episodes=whole_rounds(ranking.episodes, algorithm.experiment),
         )
-        return float(np.min(scores) if ranking.rank == "worst-group" else scores @ algorithm.tasks.group_weights)
+        return min(outcome.by_group.values()) if ranking.rank == "worst-group" else outcome.mean
 
     def cleanup(self) -> None:
         with self._cleanup:

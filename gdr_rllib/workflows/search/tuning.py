@@ -9,11 +9,14 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from gdr_rllib.beliefs.sources import NoiseKind
+from gdr_rllib.beliefs.kinds import NoiseKind
 from gdr_rllib.cluster.environment import environment_variables
 from gdr_rllib.config.loading import ExperimentFile, ExperimentSource
+from gdr_rllib.config.references import with_references
 from gdr_rllib.config.schema import Experiment, Resources
+from gdr_rllib.envs.shipment import portable
 from gdr_rllib.errors import GdrWarning, InputError, TrainingError
+from gdr_rllib.paths import local_path
 from gdr_rllib.storage import write_text
 from gdr_rllib.workflows.evaluation import check_play_arguments
 from gdr_rllib.workflows.run_folder import sole_writer, stored_form
@@ -50,7 +53,7 @@ def tune(
     on_trial: Callable[[str], None] = lambda _: None,
 ) -> list[dict[str, Any]]:
     """Search `space`, which maps dotted keys to values, and return its points, best first. The same call resumes."""
-    file, overrides, out = ExperimentFile.open(experiment), dict(overrides or {}), Path(out).expanduser().resolve()
+    file, overrides, out = ExperimentFile.open(experiment), dict(overrides or {}), local_path(out).resolve()
     command, base = Settings(file, overrides), file.resolve(overrides)
     check_play_arguments(None, noise, [level], episodes, 0, None)
     if rank not in ("mean", "worst-group") or not 1 <= seeds <= 1000:
@@ -72,7 +75,7 @@ def tune(
         warnings.warn(f"{out} goes on with the settings that it began with: {listed}", GdrWarning, stacklevel=2)
 
     with ExitStack() as cleanup:
-        config = start_for(variants[0], file, address, cleanup)
+        config = start_for(variants[0], file, address, cleanup, is_search=True)
         own_ray = config.spaces is not None
         factory = _placement(base, own_ray=own_ray)
         cleanup.enter_context(sole_writer(out))
@@ -129,9 +132,7 @@ def _fit(
     from gdr_rllib.workflows.search.trial import Trial
 
     file = settings.file
-    travelling = dataclasses.replace(
-        file, document=file.document | {key: config.source[key] for key in ("env", "likelihood")}
-    )
+    travelling = dataclasses.replace(file, document=with_references(file.document, portable))
     trainable = ray_tune.with_parameters(
         Trial,
         settings=dataclasses.replace(settings, file=travelling),

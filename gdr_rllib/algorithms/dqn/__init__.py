@@ -1,0 +1,1 @@
+"""GDR-DQN: Q-learning toward the greedy value at the worst next belief."""

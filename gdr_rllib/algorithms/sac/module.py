@@ -1,0 +1,66 @@
+"""SAC's networks: the actor, two critics with their targets, and the temperature."""
+
+import math
+from typing import Any
+
+import torch
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.distribution.torch.torch_distribution import TorchDeterministic, TorchSquashedGaussian
+from torch import Tensor, nn
+
+from gdr_rllib.algorithms.module import GDRModule, frozen_copy
+from gdr_rllib.algorithms.sac.loss import soft_value
+from gdr_rllib.compiling.tracing import Tensors
+from gdr_rllib.networks.heads import LOG_STD_RANGE, squashed_sample
+
+
+class SquashedGaussian(TorchSquashedGaussian):
+    """RLlib's leaves the tanh out of its deterministic action."""
+
+    @classmethod
+    def from_logits(cls, logits: Tensor, **bounds: Any) -> Any:
+        mean, log_std = logits.chunk(2, -1)
+        return super().from_logits(torch.cat([mean, log_std.clamp(*LOG_STD_RANGE)], -1), **bounds)
+
+    def to_deterministic(self) -> Any:
+        return TorchDeterministic(loc=self.low + (self.high - self.low) * (self.loc.tanh() + 1) / 2)
+
+
+class GDRSACModule(GDRModule):
+    continuous_head = "squashed"
+
+    def setup(self) -> None:
+        super().setup()
+        self.action_dist_cls = SquashedGaussian
+
+    def setup_critics(self) -> None:
+        entries = self.spaces.actions.size
+        self.critics = nn.ModuleList(
+            self.make_network(outputs=1, is_critic=True, action_inputs=entries) for _ in range(2)
+        )
+        self.targets = frozen_copy(self.critics)
+        self.log_alpha = nn.Parameter(torch.tensor([math.log(self.settings.initial_alpha)]))
+
+    def trained_parts(self) -> dict[str, tuple[str, ...]]:
+        return {"critic": ("critics.",), "actor": ("policy.",), "alpha": ("log_alpha",)}
+
+    def value(self, state: Tensor, belief: Tensor, rows: Tensors) -> Tensor:
+        # One draw of noise for all candidates, or the adversary would pick unlucky actions instead of bad beliefs.
+        actions, log_density = squashed_sample(self.policy.network(state, belief), rows["noise"])
+        action_values = [target(state, belief, actions)[:, 0] for target in self.targets]
+        return soft_value(action_values, log_density, self.log_alpha.exp())
+
+    def _forward_train(self, batch: Tensors, *, parts: tuple[str, ...] = ("critic", "actor"), **kwargs: Any) -> Tensors:
+        """`q1` and `q2` value the replayed actions. If the actor is due, the other outputs are for its own."""
+        inputs = self.policy.standardizer(batch[Columns.OBS])
+        critics = dict(zip(("q1", "q2"), self.critics, strict=True))
+        outputs = {name: critic(inputs, batch[Columns.ACTIONS])[:, 0] for name, critic in critics.items()}
+        if "actor" in parts:
+            outputs[Columns.ACTION_DIST_INPUTS] = parameters = self.policy.network(inputs)
+            outputs[Columns.ACTIONS], outputs[Columns.ACTION_LOGP] = squashed_sample(parameters, batch["noise"])
+            for name, critic in critics.items():
+                # The actor's loss must not train the critics.
+                fixed = {key: weight.detach() for key, weight in critic.named_parameters()}
+                values = torch.func.functional_call(critic, fixed, (inputs, outputs[Columns.ACTIONS]))
+                outputs[f"actor_{name}"] = values[:, 0]
+        return outputs

@@ -1,0 +1,17 @@
+"""Experience as columns, in place of RLlib's episode objects."""
+
+from typing import Generic, NamedTuple, TypeVar
+
+Array = TypeVar("Array")
+
+
+class Fragment(NamedTuple, Generic[Array]):
+    """Consecutive steps of several sub-environments, each field [envs, steps, ...]."""
+
+    observations: Array  # [state, belief]
+    actions: Array
+    rewards: Array
+    next_observations: Array  # at an episode's end, its last observation
+    terminated: Array
+    truncated: Array
+    log_probabilities: Array  # of the actions, under the policy that took them; only PPO's
