@@ -20,6 +20,7 @@ from gdr_rllib.seeding import Stream, derived_seed
 _UNRELATED_BELIEF = BeliefSource("simulated", "stuck", 1.0)
 _DQN_EPSILON = 0.1
 _SURE = 0.9  # from this much belief in the true group, a policy's action gives the group away
+_SHARE_OF_UPDATES, _LEAST_UPDATES = 0.25, 500  # or a short run would spend most of its time on fits
 _AUTO_XI_CAP = 0.2  # below where Section 8.3 finds training unstable
 
 
@@ -96,7 +97,9 @@ class Estimation:
             keep_features=True,
             side_by_side=8,
         )
-        steps = min(settings.steps, experiment.steps) // (settings.refits if self._fits_in_training else 1)
+        fits = settings.refits if self._fits_in_training else 1
+        steps = min(settings.steps, experiment.steps) // fits
+        affordable = max(_LEAST_UPDATES, int(_SHARE_OF_UPDATES * experiment.planned_updates / fits))
         played = self._runners.play_steps(snapshot, play, steps)
         episodes = self._episodes + [
             LabelledSteps(np.asarray(episode.features), episode.true_groups) for episode in played
@@ -105,7 +108,7 @@ class Estimation:
             estimator = fit_estimator(
                 episodes,
                 self._reused,
-                settings,
+                settings.model_copy(update={"updates": min(settings.updates, affordable)}),
                 action_size=self._local.module.spaces.actions.size,
                 prior=experiment.task_model().group_weights,
                 encoded=encoded_states(self._local.load(snapshot)[0]),

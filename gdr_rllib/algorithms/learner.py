@@ -84,9 +84,6 @@ class GDRLearner(LearnerHooks, TorchLearner):
         """Make the updates that are due, each through `gradient_step`, and return the metrics to log."""
 
     @abstractmethod
-    def planned_updates(self) -> float: ...
-
-    @abstractmethod
     def attacked_rows(self) -> int:
         """How many rows the adversary values at once."""
 
@@ -157,7 +154,7 @@ class GDRLearner(LearnerHooks, TorchLearner):
             self.networks, "_forward_train"
         )
         choice, on_gpu = self.settings.compile, self.device.type == "cuda"
-        pays = is_stock and self.planned_updates() >= _UPDATES_WORTH_COMPILING and has_compiler()
+        pays = is_stock and self.experiment.planned_updates >= _UPDATES_WORTH_COMPILING and has_compiler()
         state = [*self.networks.state_dict().values()]
         state += [tensor for optimizer in self.optimizers.values() for tensor in optimizer.tensors().values()]
         return Compiler(

@@ -52,9 +52,6 @@ class OffPolicyLearner(GDRLearner):
         """The random draws that the module needs for that many rows."""
         return {}
 
-    def planned_updates(self) -> float:
-        return (self.experiment.steps - self.settings.learning_starts) * self.settings.updates_per_step
-
     def attacked_rows(self) -> int:
         return self.settings.batch_size * (1 if self.device.type == "cpu" else self._updates_per_block())
 

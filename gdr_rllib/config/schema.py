@@ -128,6 +128,13 @@ class Experiment(GroupedTasks):
     def method_spec(self) -> Method:
         return METHODS[self.method]
 
+    @property
+    def planned_updates(self) -> float:
+        training = self.training
+        if self.algorithm == "ppo":
+            return self.steps * training.epochs / training.batch_size
+        return (self.steps - training.learning_starts) * training.updates_per_step
+
     def view(self) -> np.ndarray:
         """The matrix [groups, entries] that turns b(z) into the policy's input."""
         return self.method_spec.view(self.task_model())

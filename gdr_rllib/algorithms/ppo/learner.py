@@ -40,9 +40,6 @@ class GDRPPOLearner(GDRLearner):
             + self.settings.value_coeff * terms["critic_loss"]
         )
 
-    def planned_updates(self) -> float:
-        return self.experiment.steps * self.settings.epochs / self.settings.batch_size
-
     def attacked_rows(self) -> int:
         return min(self.settings.steps_per_update, _CPU_ATTACK_ROWS if self.device.type == "cpu" else 16_384)
 
