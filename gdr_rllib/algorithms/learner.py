@@ -154,14 +154,16 @@ class GDRLearner(LearnerHooks, TorchLearner):
             self.networks, "_forward_train"
         )
         choice, on_gpu = self.settings.compile, self.device.type == "cuda"
-        pays = is_stock and self.experiment.planned_updates >= _UPDATES_WORTH_COMPILING and has_compiler()
+        pays = (
+            is_stock and not on_gpu and self.experiment.planned_updates >= _UPDATES_WORTH_COMPILING and has_compiler()
+        )
         state = [*self.networks.state_dict().values()]
         state += [tensor for optimizer in self.optimizers.values() for tensor in optimizer.tensors().values()]
         return Compiler(
             state,
             compiles=pays if choice == "auto" else choice,
             insists=choice is True,
-            captures=on_gpu and self.settings.cuda_graphs and (is_stock or choice is True),
+            captures=on_gpu and self.settings.cuda_graphs,
         )
 
     def _set_rates(self, env_steps: int) -> None:

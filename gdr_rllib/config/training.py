@@ -40,7 +40,7 @@ class Training(Section):
     encoder: Reference | None = None
     standardize: bool = True
     compile: bool | Annotated[Literal["auto"], AnyCase] = "auto"
-    cuda_graphs: bool = True
+    cuda_graphs: bool = False
     precision: Annotated[Precision, AnyCase] = "auto"
     batch_size: Annotated[Count, Field(le=65_536)] = 256
     gamma: Share = 0.99
