@@ -76,7 +76,7 @@ def deployed(
 
 def own_environments(options: argparse.Namespace) -> dict[str, Any]:
     return {
-        path.stem: deployed(seeds(str(path), 3), options, episodes=102, shares=False)
+        path.stem: deployed(seeds(str(path), 2), options, episodes=102, shares=False)
         for path in sorted(OWN_ENVS.glob("*.yaml"))
     }
 

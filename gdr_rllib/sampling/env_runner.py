@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from gdr_rllib.beliefs.estimator import Estimator
 from gdr_rllib.config.schema import Experiment
 from gdr_rllib.envs.pool import TaskPool
+from gdr_rllib.networks.arithmetic import one_thread
 from gdr_rllib.networks.network import Weights, load_weights
 from gdr_rllib.networks.policy import Policy
 from gdr_rllib.sampling.callbacks import EPISODE_HOOKS, EpisodeCallbacks, hooks_in_use
@@ -69,7 +70,8 @@ class GDREnvRunner(EnvRunner):
             )
         # While its episodes are half stepped, it must not reach a checkpoint.
         collector, self.collector = self.collector, None
-        sample = collector.collect(*self.load(snapshot), request)
+        with one_thread():
+            sample = collector.collect(*self.load(snapshot), request)
         self.collector = collector
         if self._watcher is None:
             return sample
@@ -78,7 +80,8 @@ class GDREnvRunner(EnvRunner):
 
     def play(self, *, snapshot: Snapshot, play: Play, numbers: Sequence[int] | None) -> list[PlayedEpisode]:
         watcher = EpisodeCallbacks(self) if self._is_watched and play.watched else None
-        return list(play_episodes(self.pool, *self.load(snapshot), play, numbers, watcher))
+        with one_thread():
+            return list(play_episodes(self.pool, *self.load(snapshot), play, numbers, watcher))
 
     def restore_episodes(self, state: dict[str, Any], *, env_steps: int) -> None:
         self.collector = Collector.from_state(
