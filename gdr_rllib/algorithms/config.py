@@ -125,13 +125,14 @@ class GDRConfig(AlgorithmConfig):
         """The experiment that this config describes, checked and with every default filled in."""
         if not self.source:
             raise InputError("the config has no tasks: call .environment('gdr/LunarLander-v0') or .experiment(path)")
-        overrides = {"algorithm": self.algorithm} | support.network_keys(self._users_model_config())
+        overrides: dict[str, Any] = {"algorithm": self.algorithm}
         for attribute, key in _OVERRIDES.items():
             value = getattr(self, attribute)
             if isinstance(value, dict) and attribute in _ROBUST_KEYS:
                 overrides |= {f"{key}.{name}": item for name, item in value.items()}
             elif value is not None:
                 overrides[key] = value
+        overrides |= support.network_keys(self._users_model_config())
         for key in overrides.keys() & REFERENCE_KEYS:
             overrides[key] = portable(overrides[key])
         return ExperimentFile(self.source, self.source_name, Path.cwd()).resolve(overrides)
