@@ -28,7 +28,7 @@ groups:
 other_algorithms:
   ppo:
     steps: 600000
-    validation: {count: 5, episodes: 32}
+    validation: {count: 4, episodes: 24}
     training: {hidden: [64, 64], gamma: 0.995, lr: 0.001, envs_per_runner: 32, steps_per_update: 4096, epochs: 6}
   sac:
     env_kwargs: {continuous: true}
