@@ -1,7 +1,6 @@
 """Sorts runs into studies (one environment) and conditions (the same experiment but for its seed)."""
 
 import json
-import math
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -15,6 +14,7 @@ from gdr_rllib.config.schema import Experiment
 from gdr_rllib.errors import GdrWarning, InputError
 from gdr_rllib.paths import local_path
 from gdr_rllib.robust.methods import MethodName
+from gdr_rllib.sampling.episodes import whole_rounds
 from gdr_rllib.workflows.evaluation import DEFAULT_LEVELS, evaluate
 from gdr_rllib.workflows.evaluation_log import stored_results
 from gdr_rllib.workflows.reporting.names import condition_label, study_titles
@@ -118,7 +118,7 @@ def _results(
 ) -> dict[Any, Any]:
     """Stored results count only if this very agent played the very episodes that every other run plays."""
     agent = folder.agent_hash()
-    played = math.ceil(episodes / len(experiment.groups)) * len(experiment.groups)
+    played = whole_rounds(episodes, experiment)
     usable = [
         result
         for result in stored_results(folder)
