@@ -33,7 +33,7 @@ def read(text, env="HalfCheetah-v5"):
 
 def test_draws_have_their_distributions_and_are_independent():
     ranges = {"a": {"uniform": [2, 4]}, "b": [{"log_uniform": [0.01, 100]}], "c": {"choice": [0, 0, {"d": (1, 2)}]}}
-    draws = [drawn(ranges, (), seed) for seed in range(1500)]
+    draws = [drawn(ranges, (), seed, {}) for seed in range(1500)]
     shares = [(draw["a"] - 2) / 2 for draw in draws], [np.log10(draw["b"][0]) / 4 + 0.5 for draw in draws]
     assert all(stats.kstest(share, "uniform").pvalue > 0.01 for share in shares)
     assert abs(np.corrcoef(*shares)[0, 1]) < 0.08
@@ -109,7 +109,7 @@ def test_an_environment_that_cannot_switch_is_rebuilt_and_closed(kind, most_open
     pool = TaskPool(load_experiment({"env": Counted, "algorithm": "ppo", "tasks": {"a": {"push": {kind: [1, 2]}}}}))
     for seed in range(30):
         instance = pool.acquire(0, seed)
-        assert instance.env.push == drawn({kind: [1, 2]}, ("push",), seed)
+        assert instance.env.push == drawn({kind: [1, 2]}, ("push",), seed, {})
         pool.release(instance)
     assert len(still_open) == most_open
 

@@ -37,6 +37,7 @@ from gdr_rllib.cluster.internals import starts_on_demand
 from gdr_rllib.cluster.ray_session import start_ray, uses_own_ray
 from gdr_rllib.config.schema import Experiment
 from gdr_rllib.deploy.agent_file import AgentFile
+from gdr_rllib.robust.practice import RecentCases
 from gdr_rllib.sampling.env_runner import Snapshot
 from gdr_rllib.sampling.runners import Runners
 
@@ -81,6 +82,7 @@ class GDRAlgorithm(AlgorithmHooks, WholeCheckpoints, Algorithm):
         self.validator = Validator(self.experiment, progress, self.runners, xi=lambda: self.xi)
         self.estimation = Estimation(self.env_runner, progress, self.runners)
         self.deceiver = Deceiver(self.experiment)
+        self.recent_cases = RecentCases()
         self._policy = self.learners.policy_weights()
         self.env_runner.load(self._acting)
 
@@ -132,13 +134,15 @@ class GDRAlgorithm(AlgorithmHooks, WholeCheckpoints, Algorithm):
     def _sample_and_update(self) -> float:
         """Returns the fragment's belief error."""
         progress, began = self.progress, time.perf_counter()
-        request_for = partial(sample_request, self.experiment, self.deceiver.deception(self.xi, progress.env_steps))
+        deception = self.deceiver.deception(self.xi, progress.env_steps)
+        request_for = partial(sample_request, self.experiment, deception, self.recent_cases.hardest())
         samples = self.runners.sample(self._acting, progress.env_steps, request_for, until=self.experiment.steps)
         new_steps, self.can_save = sum(sample.groups.size for sample in samples), False
         self.deceiver.learn(samples)
         progress.env_steps += new_steps
         for sample in samples:
             progress.recent_episodes.extend(sample.episodes)
+            self.recent_cases.add(sample.cases)
             self.estimation.reuse(sample)
         started, request = time.perf_counter(), UpdateRequest(progress.env_steps, new_steps, self.xi)
         result = self.learners.update([sample.fragment for sample in samples], request)
@@ -233,6 +237,7 @@ class GDRAlgorithm(AlgorithmHooks, WholeCheckpoints, Algorithm):
             "progress": self.progress.state(),
             "estimator_data": self.estimation.state(),
             "adversary": self.deceiver.state(),
+            "recent_cases": self.recent_cases.state(),
             "learner": self.on_learner(lambda learner: learner.whole_state()),
             "collector": collector and collector.state(),
         }
@@ -246,6 +251,7 @@ class GDRAlgorithm(AlgorithmHooks, WholeCheckpoints, Algorithm):
         self.progress.load(state["progress"])
         self.estimation.load(state["estimator_data"])
         self.deceiver.load(state["adversary"])
+        self.recent_cases.load(state.get("recent_cases", []))
         self.set_iteration(state["iteration"])
         self.env_runner.load(self._acting)
         self.runners.forget_running_episodes()

@@ -6,16 +6,19 @@ import numpy as np
 
 from gdr_rllib.config.schema import Experiment
 from gdr_rllib.robust.live import Deception
+from gdr_rllib.robust.practice import Case
 from gdr_rllib.sampling.collector import SampleRequest
 
 
-def sample_request(experiment: Experiment, deception: Deception | None, env_steps: int, runners: int) -> SampleRequest:
+def sample_request(
+    experiment: Experiment, deception: Deception | None, hardest: tuple[Case, ...], env_steps: int, runners: int
+) -> SampleRequest:
     training = experiment.training
     envs = runners * training.envs_per_runner
     length = math.ceil(training.steps_per_update / envs) if experiment.algorithm == "ppo" else training.rollout_length
     if env_steps < experiment.steps:
         length = min(length, math.ceil((experiment.steps - env_steps) / envs))
-    return SampleRequest(length, env_steps, envs, _epsilon(experiment, env_steps), deception)
+    return SampleRequest(length, env_steps, envs, _epsilon(experiment, env_steps), deception, hardest)
 
 
 def _epsilon(experiment: Experiment, env_steps: int) -> float:

@@ -41,7 +41,8 @@ class Validator:
     def validate(self, snapshot: Snapshot) -> float:
         progress, source = self._progress, self.training_belief(snapshot)
         outcome = self._counted_outcome(snapshot, source)
-        score = self._objective(snapshot, source, outcome)
+        practice = self._experiment.practice
+        score = (1 - practice) * self._objective(snapshot, source, outcome) + practice * outcome.hardest_mean
         progress.validations.append(
             {"env_steps": progress.env_steps, "score": score, "train_seconds": progress.train_seconds}
         )

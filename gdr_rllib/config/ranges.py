@@ -97,17 +97,22 @@ def point_between(kind: str, low: float, high: float, share: float) -> float:
     return float(min(max(point, low), high))
 
 
-def drawn(value: Any, path: KeyPath, seed: int, rng: np.random.Generator | None = None) -> Any:
-    """`value` in the episode of `seed`. Each path has its own stream, so changing one value moves no other."""
+def drawn(
+    value: Any, path: KeyPath, seed: int, shares: dict[str, float], rng: np.random.Generator | None = None
+) -> Any:
+    """`value` in the episode of `seed`. Each path has its own stream, so changing one value moves no other.
+
+    An interval whose path is in `shares` takes that point. The others add theirs.
+    """
     kind = kind_of(value)
     if kind is None:
         parts = parts_of(value)
-        return _rebuilt(value, [drawn(item, (*path, key), seed) for key, item in parts]) if parts else value
+        return _rebuilt(value, [drawn(item, (*path, key), seed, shares) for key, item in parts]) if parts else value
     rng = rng or random_stream(seed, Stream.RANGES, zlib.crc32(dotted(path).encode()))
     listed = value[kind]
     if kind == "choice":
-        return drawn(listed[rng.integers(len(listed))], path, seed, rng)
-    return point_between(kind, listed[0], listed[1], rng.random())
+        return drawn(listed[rng.integers(len(listed))], path, seed, shares, rng)
+    return point_between(kind, listed[0], listed[1], shares.setdefault(dotted(path), rng.random()))
 
 
 def extremes(value: Any) -> list[Any]:

@@ -109,6 +109,7 @@ class Experiment(GroupedTasks):
     steps: Count = DEFAULT_STEPS
     pretrain_steps: CountOrZero | None = None
     xi: Annotated[float | Literal["auto"], PlainValidator(_read_xi)] = 0.1
+    practice: Share = 0.0
     history: Annotated[CountOrZero, Field(le=_MOST_HISTORY)] | None = None
     belief: Annotated[TrainingBelief, AnyCase] = "learned"
     likelihood: Reference | None = None
@@ -170,6 +171,11 @@ class Experiment(GroupedTasks):
             raise ValueError(f"resources.learners: {self.algorithm} has one learner; only ppo can have several")
         if resources.learners > training.envs_per_runner:
             raise ValueError("resources.learners cannot exceed training.envs_per_runner")
+        if self.practice and not 0 < self.practising_envs < training.envs_per_runner:
+            raise ValueError(
+                f"practice: {self.practice} of training.envs_per_runner ({training.envs_per_runner}) "
+                "must give at least one environment to practice, and leave one to the rest"
+            )
         if self.simulated_belief.peak <= 1 / len(self.groups) < 1:
             raise ValueError("simulated_belief.peak must exceed 1 / groups, or it points away from the reported group")
         return self
@@ -191,6 +197,11 @@ class Experiment(GroupedTasks):
     def critic_is_privileged(self) -> bool:
         choice = self.training.privileged_critic
         return self.method_spec.deceives and self.algorithm != "dqn" if choice == "auto" else choice
+
+    @property
+    def practising_envs(self) -> int:
+        """Of each runner's."""
+        return round(self.practice * self.training.envs_per_runner)
 
     @property
     def planned_updates(self) -> float:

@@ -48,11 +48,14 @@ class TaskSettings:
         layers = [version or {} for layers in self._layers for layer in layers for version in extremes(layer)]
         return {key for layer in layers for key, value in layer.items() if not is_off(key, value)} - {ONSET}
 
-    def draw(self, task: int, seed: int) -> Setting:
+    def draw(self, task: int, seed: int, shares: dict[str, float] | None = None) -> Setting:
+        """`shares` is as `drawn` takes it."""
         if len(self.extremes[task]) == 1:
             return self.extremes[task][0]
-        arguments = {key: drawn(value, (key,), seed) for key, value in self._arguments[task].items()}
-        return self._setting(task, arguments, [drawn(layer, (FAULTS_KEY,), seed) for layer in self._layers[task]])
+        shares = {} if shares is None else shares
+        arguments = {key: drawn(value, (key,), seed, shares) for key, value in self._arguments[task].items()}
+        layers = [drawn(layer, (FAULTS_KEY,), seed, shares) for layer in self._layers[task]]
+        return self._setting(task, arguments, layers)
 
     def _extremes(self, task: int) -> list[Setting]:
         arguments = self._arguments[task]

@@ -10,6 +10,7 @@ from gdr_rllib.beliefs.kinds import BeliefSource
 from gdr_rllib.envs.pool import TaskPool
 from gdr_rllib.networks.policy import Policy
 from gdr_rllib.robust.live import Deception
+from gdr_rllib.robust.practice import Case
 from gdr_rllib.sampling.fragment import Fragment
 from gdr_rllib.sampling.hlmdp import LatentEnvs, Watcher
 from gdr_rllib.sampling.privileged import privileged_values
@@ -25,6 +26,7 @@ class SampleRequest:
     total_envs: int  # over all runners: how far the global count moves per step
     epsilon: float
     deception: Deception | None = None  # for the episodes that begin in this fragment
+    hardest: tuple[Case, ...] = ()  # for those of them that are practice
 
 
 class FinishedEpisode(NamedTuple):
@@ -43,7 +45,8 @@ class Sample(NamedTuple):
     groups: np.ndarray  # [envs, steps]: the true ones
     belief_on_truth: np.ndarray  # [envs, steps]
     epsilon: float
-    episodes: list[FinishedEpisode]
+    episodes: list[FinishedEpisode]  # without practice, which would bias every mean
+    cases: list[tuple[Case, float]]  # of the episodes that ended undeceived, with their returns
     custom_metrics: dict[str, Any] | None = None
 
 
@@ -58,17 +61,19 @@ class Collector:
         self._episode_numbers = [-1] * size
         self._recent_actions: list[np.ndarray] = []  # enough to replay every running episode
         self._deception: Deception | None = None
+        self._hardest: tuple[Case, ...] = ()
+        self._practised: dict[int, Case] = {}  # by row
         self._pretraining = True
         if first_step >= experiment.pretraining:
             self._end_pretraining(None)
 
     def collect(self, policy: Policy, estimator: Estimator | None, request: SampleRequest) -> Sample:
         envs = self.envs
-        envs.beliefs.estimator, self._deception = estimator, request.deception
+        envs.beliefs.estimator, self._deception, self._hardest = estimator, request.deception, request.hardest
         for row in range(envs.size):
             if row not in envs.instances:
                 self._begin_next(row)
-        steps, finished = [], []
+        steps, finished, cases = [], [], []
         observations, privileged = envs.observations(), privileged_values(envs)
         for index in range(request.length):
             actions, log_probabilities = policy.explore(observations, self._rng, request.epsilon)
@@ -87,14 +92,16 @@ class Collector:
             if phase_ends:
                 self._end_pretraining(estimator)
             else:
-                finished += [self._finished(row) for row in ended]
+                finished += [self._finished(row) for row in ended if row not in self._practised]
+                honest = [row for row in ended if envs.groups[row] == envs.believed[row]]
+                cases += [(envs.cases[row], float(envs.returns[row])) for row in honest]
             for row in ended:
                 self._begin_next(row)
             observations = envs.observations() if ended else following
             privileged = privileged_values(envs) if ended else next_privileged
         del self._recent_actions[: len(self._recent_actions) - max(envs.lengths)]
         *columns, pasts, groups, on_truth = (np.stack(column, 1) for column in zip(*steps, strict=True))
-        return Sample(Fragment(*columns), pasts, groups, on_truth, request.epsilon, finished)
+        return Sample(Fragment(*columns), pasts, groups, on_truth, request.epsilon, finished, cases)
 
     def _end_pretraining(self, estimator: Estimator | None) -> None:
         self._pretraining = False
@@ -107,6 +114,7 @@ class Collector:
 
     def _begin_next(self, row: int) -> None:
         self._episode_numbers[row] += 1
+        self._practised.pop(row, None)
         self._begin(row)
 
     def _begin(self, row: int, group: int | None = None) -> None:
@@ -117,7 +125,13 @@ class Collector:
         believed = self.envs.model.draw_group(rng)
         if group is None:
             group = believed if self._deception is None else self._deception.group_for(believed, self._rng)
-        self.envs.begin(row, rng, group=group, believed=believed)
+            # Rows, and not a chance for each episode, since failures are short and would get few of the steps.
+            if group == believed and self._hardest and row < self._experiment.practising_envs:
+                self._practised[row] = self._hardest[self._rng.integers(len(self._hardest))].nudged(self._rng)
+        if row in self._practised:
+            self.envs.begin(row, rng, case=self._practised[row])
+        else:
+            self.envs.begin(row, rng, group=group, believed=believed)
 
     def state(self) -> dict[str, Any]:
         return {
@@ -127,6 +141,7 @@ class Collector:
             "episode_numbers": list(self._episode_numbers),
             "lengths": list(self.envs.lengths),
             "groups": self.envs.groups.tolist(),
+            "practised": [[row, *case] for row, case in self._practised.items()],
             "actions": np.array(self._recent_actions),
             "states": self.envs.states.copy(),
             "beliefs": {name: array.copy() for name, array in self.envs.beliefs.memory().items()},
@@ -148,6 +163,7 @@ class Collector:
             self._end_pretraining(estimator)
         self._rng.bit_generator.state = state["rng"]
         self._episode_numbers, self._recent_actions = list(state["episode_numbers"]), list(state["actions"])
+        self._practised = {row: Case(*case) for row, *case in state.get("practised", [])}
         for row, group in enumerate(state["groups"]):
             self._begin(row, group)
         first_actions = len(self._recent_actions) - np.array(state["lengths"])

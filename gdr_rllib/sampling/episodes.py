@@ -18,6 +18,7 @@ from gdr_rllib.beliefs.sources import transitions_in
 from gdr_rllib.config.schema import Experiment
 from gdr_rllib.envs.pool import TaskPool
 from gdr_rllib.networks.policy import Policy
+from gdr_rllib.robust.practice import lowest
 from gdr_rllib.sampling.hlmdp import LatentEnvs, Watcher
 from gdr_rllib.seeding import Stream, random_stream
 
@@ -173,6 +174,7 @@ class Outcome(NamedTuple):
     quality: BeliefQuality
     episodes: int
     steps: int
+    hardest_mean: float  # of the episodes that scored lowest
 
     @classmethod
     def of(cls, played: Sequence[PlayedEpisode], experiment: Experiment) -> Outcome:
@@ -185,4 +187,5 @@ class Outcome(NamedTuple):
             BeliefQuality.of(beliefs, truths, model.group_weights),
             len(played),
             sum(map(len, truths)),
+            float(scores[lowest(scores.tolist())].mean()),
         )

@@ -15,6 +15,7 @@ from gdr_rllib.config.schema import Experiment
 from gdr_rllib.envs.pool import Instance, TaskPool
 from gdr_rllib.errors import InputError, TrainingError
 from gdr_rllib.networks.history import History
+from gdr_rllib.robust.practice import Case
 from gdr_rllib.sampling.circumstances import Circumstances
 from gdr_rllib.spaces import Spaces
 
@@ -63,7 +64,7 @@ class LatentEnvs:
         self.infos: list[dict[str, Any]] = [{} for _ in range(size)]
         self.instances: dict[int, Instance] = {}
         self.circumstances = Circumstances(pool.experiment, pool.spaces.actions.size, size)
-        self._seeds = [0] * size
+        self.cases: dict[int, Case] = {}
         self._streams: dict[int, np.random.Generator] = {}
         self._raw: list[Any] = [None] * size
 
@@ -73,15 +74,26 @@ class LatentEnvs:
         self._keeps_raw = source.kind in ("custom", "fused")
 
     def begin(
-        self, row: int, rng: np.random.Generator, *, group: int | None = None, believed: int | None = None
+        self,
+        row: int,
+        rng: np.random.Generator,
+        *,
+        group: int | None = None,
+        believed: int | None = None,
+        case: Case | None = None,
     ) -> None:
-        """Start an episode that depends on nothing but `rng` and the actions. The evidence will point to `believed`."""
+        """Start an episode that depends on nothing but `rng` and the actions. The evidence will point to `believed`.
+
+        A `case` stands in for the draws of the group, the task and its ranges.
+        """
         if row in self.instances:
             self.pool.release(self.instances.pop(row))
         group = self.model.draw_group(rng) if group is None else group
-        self.groups[row], self.tasks[row] = group, self.model.draw_task(group, rng)
-        seed = self._seeds[row] = int(rng.integers(2**32))
-        self.instances[row] = self.pool.acquire(int(self.tasks[row]), seed)
+        task, seed = self.model.draw_task(group, rng), int(rng.integers(2**32))
+        case = self.cases[row] = case or Case(group, task, seed, {})
+        group = case.group
+        self.groups[row], self.tasks[row] = group, case.task
+        self.instances[row] = self.pool.acquire_setting(self.pool.settings.draw(case.task, case.seed, case.shares))
         self.circumstances.begin(row, self.instances[row].setting)
         try:
             observation, self.infos[row] = self.instances[row].env.reset(seed=seed)
@@ -110,7 +122,7 @@ class LatentEnvs:
         rng = self._streams[row]
         group = int(self.groups[row] + rng.integers(1, self.model.group_count)) % self.model.group_count
         self.groups[row], self.tasks[row] = group, self.model.draw_task(group, rng)
-        self.pool.switch(self.instances[row], int(self.tasks[row]), self._seeds[row])
+        self.pool.switch(self.instances[row], int(self.tasks[row]), self.cases[row].seed)
         self.beliefs.follow_group(row, group, rng)
 
     def observations(self) -> np.ndarray:

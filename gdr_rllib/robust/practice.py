@@ -1,0 +1,51 @@
+"""Finds the tasks and drawn values that the policy does worst in, so that training can practise them.
+
+It is a search by evolution: the lowest returns breed, and their offspring are played and ranked in turn.
+"""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_REMEMBERED = 48  # few, since an older policy's return says little about this one's
+_HARDEST_SHARE = 0.25
+_NUDGE = 0.15  # a standard deviation, as a share of the interval
+
+
+class Case(NamedTuple):
+    """All that an episode drew from the experiment, but not its start or its noise."""
+
+    group: int
+    task: int
+    seed: int  # decides each `choice`
+    shares: dict[str, float]  # how far along its interval each value lies
+
+    def nudged(self, rng: np.random.Generator) -> Case:
+        """Clipping puts weight on the ends, where the worst case tends to lie and a plain draw never falls."""
+        shares = {name: share + _NUDGE * rng.standard_normal() for name, share in sorted(self.shares.items())}
+        return self._replace(shares={name: min(max(share, 0.0), 1.0) for name, share in shares.items()})
+
+
+def lowest(scores: Sequence[float]) -> list[int]:
+    """The places of the hardest share of `scores`."""
+    return np.argsort(scores, kind="stable")[: math.ceil(_HARDEST_SHARE * len(scores))].tolist()
+
+
+class RecentCases:
+    def __init__(self) -> None:
+        self._played: deque[tuple[Case, float]] = deque(maxlen=_REMEMBERED)
+
+    def add(self, played: Sequence[tuple[Case, float]]) -> None:
+        self._played.extend(played)
+
+    def hardest(self) -> tuple[Case, ...]:
+        return tuple(self._played[place][0] for place in lowest([score for _, score in self._played]))
+
+    def state(self) -> list[Any]:
+        return [[list(case), score] for case, score in self._played]
+
+    def load(self, state: list[Any]) -> None:
+        self._played = deque(((Case(*case), score) for case, score in state), _REMEMBERED)
