@@ -24,7 +24,17 @@ def experiment(document: dict[str, Any]) -> dict[str, Any]:
     if "history" in document or not isinstance(document.get("tasks"), dict):
         return document
     tasks = {name: _task(task) for name, task in document["tasks"].items()}
-    return document | {"env_kwargs": _task(document.get("env_kwargs")), "tasks": tasks}
+    return with_present_keys(document) | {"env_kwargs": _task(document.get("env_kwargs")), "tasks": tasks}
+
+
+def with_present_keys(document: dict[str, Any]) -> dict[str, Any]:
+    section = document.get("training")
+    return document | {"training": training(section)} if isinstance(section, dict) else document
+
+
+def training(section: dict[str, Any]) -> dict[str, Any]:
+    """`wrong_beliefs` relabelled replayed rows. It left nothing in a stored run, which trains on without it."""
+    return {key: value for key, value in section.items() if key != "wrong_beliefs"}
 
 
 def _task(task: dict[str, Any] | None) -> dict[str, Any]:
@@ -87,7 +97,9 @@ def checkpoint(state: dict[str, Any]) -> dict[str, Any]:
 
 def config(state: dict[str, Any]) -> dict[str, Any]:
     """A pickled config of any format. Only format 1 has no `encoder`, and its `evaluation_duration` was never read."""
-    return state if "encoder" in state else state | {"evaluation_duration": None}
+    if "encoder" in state:
+        return state
+    return training(state) | {"evaluation_duration": None, "source": with_present_keys(state["source"])}
 
 
 def module(old: Arrays, network: list[Any], *, rows_seen: float = _FOR_EVER) -> Arrays:

@@ -151,7 +151,7 @@ def test_updates_never_read_a_value_on_the_host(algorithm, monkeypatch):
     on_cpu = torch.Generator
     monkeypatch.setattr("ray.rllib.core.learner.torch.torch_learner.get_device", lambda *_: torch.device("meta"))
     monkeypatch.setattr(torch, "Generator", lambda *_: on_cpu())
-    learner = learner_of(small(algorithm, compile=False, wrong_beliefs=0.0 if algorithm == "ppo" else 0.5))
+    learner = learner_of(small(algorithm, compile=False))
     observations = torch.empty(4, 16, 1 + learner.networks.architecture.belief_size, device="meta")
     numbers, actions = (
         observations[..., 0],

@@ -94,6 +94,18 @@ def test_sac_losses_by_hand(monkeypatch):
     )
 
 
+def test_one_critic_is_trusted_as_it_is(monkeypatch):
+    learner = make("sac", hidden=[4], initial_alpha=1e-9, critics=1)
+    monkeypatch.setattr(learner, "noise", lambda rows: {"noise": torch.zeros(rows, 1)})
+    (critic,), (target,) = learner.networks.critics, learner.networks.targets
+    set_linear(learner.networks.policy.network, [[0, 0, 0], [0, 0, 0]], [0.0, 0.0])
+    set_linear(target, [[1, 10, 0, 2]])
+    set_linear(critic, [[1, 2, 4, 4]])
+    metrics = learn(learner, one_step(reward=1, action=[0.25]), 0.2)
+    assert metrics["critic_loss"] == pytest.approx((5 - (1 + 0.9 * (2 + 10 * 0.7))) ** 2, rel=1e-5)
+    assert metrics["actor_loss"] == pytest.approx(-4, rel=1e-5)
+
+
 def test_ppo_losses_by_hand():
     learner = make("ppo", hidden=[3], clip_range=0.2)
     set_linear(learner.networks.policy.network, [[0, 0, 0], [0, 0, 0]], [math.log(0.75), math.log(0.25)])
@@ -270,16 +282,6 @@ def test_polyak_averaging_compounds_over_the_target_period():
     assert not target.any()
     learn(learner, one_step(reward=1, action=[0.0]), 0.0)
     torch.testing.assert_close(target, 0.19 * learner.networks.critics[0].output.weight)
-
-
-def test_wrong_beliefs_replace_their_share_of_a_batch_and_hold_over_the_step():
-    inputs, next_inputs = torch.tensor([[1, 0.5, 0.5]]).repeat(4000, 1), torch.tensor([[2, 0.9, 0.1]]).repeat(4000, 1)
-    make("dqn").invent_beliefs(Transitions(inputs, *torch.zeros(3, 4000, 1), next_inputs, None, None), share=0.25)
-    replaced = inputs[:, 1] != 0.5
-    assert replaced.float().mean() == pytest.approx(0.25, abs=0.03)
-    assert torch.equal(inputs[replaced, 1:], next_inputs[replaced, 1:])
-    assert inputs[replaced, 1].mean() == pytest.approx(0.5, abs=0.05)
-    assert (inputs[:, 0] == 1).all()
 
 
 def test_cached_values_change_no_update_as_targets_budgets_rows_and_weights_change(monkeypatch):

@@ -88,3 +88,13 @@ def test_arguments_that_now_look_like_ranges_and_negative_gains_mean_what_they_d
         assert {key: setting.arguments[key] for key in own} == own
         assert setting.phases[0].faults == {"weak": {0: 0.5, 1: 1}, "reversed": [0]}
         folder.write_experiment(experiment)
+
+
+def test_a_run_that_trained_on_wrong_beliefs_opens_and_a_new_one_is_refused(tmp_path):
+    run = shutil.copytree(VERSION_1 / "dqn", tmp_path / "run")
+    file = run / "experiment.yaml"
+    assert gdr_rllib.load_experiment(file).algorithm == "dqn"
+    file.write_text(file.read_text().replace("wrong_beliefs: 0.0", "wrong_beliefs: 0.5"))
+    assert gdr_rllib.resume(run, steps=1024)["env_steps"] == 1024
+    with pytest.raises(gdr_rllib.InputError, match="given way to method: gdr-live"):
+        gdr_rllib.load_experiment(file, {"training.wrong_beliefs": 0.5})

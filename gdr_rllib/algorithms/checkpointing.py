@@ -90,6 +90,7 @@ def identity(experiment: Experiment) -> dict[str, Any]:
         "belief over": experiment.method_spec.sees,
         "history": experiment.history_steps,
         "training.privileged_critic": experiment.critic_is_privileged,
+        "training.critics": training.critics if experiment.algorithm == "sac" else None,
         "network": [list(training.hidden), training.activation, training.layer_norm],
         "replay_size": training.replay_size,
     }

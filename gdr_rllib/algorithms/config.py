@@ -19,7 +19,7 @@ from gdr_rllib.errors import InputError
 from gdr_rllib.sampling.env_runner import GDREnvRunner
 
 _ROBUST_KEYS = (
-    *("method", "xi", "pretrain_steps", "history", "belief"),
+    *("method", "xi", "pretrain_steps", "practice", "history", "belief"),
     *("attack", "simulated_belief", "estimator", "alarm", "validation"),
 )
 # Attributes that override an experiment's key unless they are None. RLlib's names are kept where it has one.
@@ -100,7 +100,7 @@ class GDRConfig(AlgorithmConfig):
         return self.experiment(ExperimentFile(document | env_config, "config", folder))
 
     def robust(self, **settings: Any) -> Self:
-        """`xi`, `pretrain_steps`, `method`, `history`, `belief`, and as dicts `attack`, `estimator` and the like."""
+        """`xi`, `pretrain_steps`, `method`, `practice`, `history`, `belief`, and sections such as `attack`."""
         return self._assign(settings, _ROBUST_KEYS)
 
     def training(self, **settings: Any) -> Self:

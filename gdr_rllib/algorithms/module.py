@@ -35,7 +35,7 @@ class GDRModule(TorchRLModule, NetworkFactory):
     reward_scale: Tensor
 
     def setup(self) -> None:
-        experiment = Experiment.model_validate(self.model_config["experiment"])
+        experiment = Experiment.model_validate(version_1.with_present_keys(self.model_config["experiment"]))
         self.settings, self.spaces = experiment.training, Spaces.from_state(self.model_config["spaces"])
         self.architecture = Architecture(
             head=self.discrete_head if self.spaces.discrete else self.continuous_head,

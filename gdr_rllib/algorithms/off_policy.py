@@ -38,7 +38,6 @@ class OffPolicyLearner(GDRLearner):
         super().build()
         fields = replay_fields(self.experiment, self.networks.spaces)
         self.replay = Replay(self.settings.replay_size, fields, self.device)
-        self._view = torch.from_numpy(self.experiment.view()).to(self.device)
         self._attack_metrics: Tensors = {}
 
     @abstractmethod
@@ -60,13 +59,12 @@ class OffPolicyLearner(GDRLearner):
         metrics: Tensors = {}
         self.remember(n_step_transitions(fragment, gamma=settings.gamma, n_step=settings.n_step))
         end = int((request.env_steps - settings.learning_starts) * settings.updates_per_step)
-        wrong_beliefs = settings.wrong_beliefs if request.env_steps > self.experiment.pretraining else 0.0
         while self.updates < end:
             since_move = self.updates % settings.target_period
             if since_move == 0:
                 self.networks.rescale()
             count = min(self._updates_per_block(), end - self.updates, settings.target_period - since_move)
-            block = self._draw_block(count * settings.batch_size, wrong_beliefs)
+            block = self._draw_block(count * settings.batch_size)
             for batch in zip(*(column.split(settings.batch_size) for column in block.values()), strict=True):
                 metrics |= self.gradient_step(dict(zip(block, batch, strict=True)), self.parts_due())
             if self.updates % settings.target_period == 0:
@@ -76,8 +74,8 @@ class OffPolicyLearner(GDRLearner):
     def remember(self, transitions: Transitions) -> None:
         self.replay.add(transitions)
 
-    def worst_next_values(self, following: Tensors, slots: Tensor | None) -> Tensor:
-        """`slots` says where the rows lie in replay, unless they have been altered."""
+    def worst_next_values(self, following: Tensors, slots: Tensor) -> Tensor:
+        """`slots` says where the rows lie in replay."""
         attack = self.attack.worst(following | self.noise(len(following[Columns.OBS])))
         self._attack_metrics = self.attack.metrics(attack)
         return attack.value
@@ -90,22 +88,11 @@ class OffPolicyLearner(GDRLearner):
             for own, followed in zip(target.buffers(), online.buffers(), strict=True):
                 own.copy_(followed)
 
-    def invent_beliefs(self, rows: Transitions, *, share: float) -> None:
-        """Give a `share` of the rows a belief that owes nothing to the true group, from vague to certain."""
-        draws = torch.rand(len(rows.rewards), 2, generator=self.generator, device=self.device)
-        logits = torch.randn(len(rows.rewards), len(self._view), generator=self.generator, device=self.device)
-        invented = ((4 * draws[:, :1]).exp() * logits).softmax(1) @ self._view
-        for observations in (rows.observations, rows.next_observations):
-            beliefs = observations[:, self.networks.belief_start :]
-            beliefs.copy_(torch.where(draws[:, 1:] < share, invented, beliefs))
-
-    def _draw_block(self, size: int, wrong_beliefs: float) -> Tensors:
+    def _draw_block(self, size: int) -> Tensors:
         slots = self.replay.draw(size, self.generator)
         rows = self.replay.at(slots)
-        if wrong_beliefs:
-            self.invent_beliefs(rows, share=wrong_beliefs)
         following = observed_rows(rows.next_observations, rows.next_privileged)
-        worst = self.worst_next_values(following, None if wrong_beliefs else slots)
+        worst = self.worst_next_values(following, slots)
         targets = robust_target(self.networks.scaled_rewards(rows.rewards[:, 0]), rows.discounts[:, 0], worst)
         actions = rows.actions[:, 0].long() if self.networks.spaces.discrete else rows.actions.contiguous()
         block = observed_rows(rows.observations.contiguous(), rows.privileged.contiguous())

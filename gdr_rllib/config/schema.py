@@ -159,8 +159,6 @@ class Experiment(GroupedTasks):
         training, resources = self.training, self.resources
         if self.belief in ("custom", "fused") and self.likelihood is None:
             raise ValueError(f"belief: {self.belief} needs a likelihood: package.module:function")
-        if self.algorithm == "ppo" and training.wrong_beliefs > 0:
-            raise ValueError("training.wrong_beliefs needs replay, so it works with dqn and sac, not ppo")
         if training.privileged_critic is True and self.algorithm == "dqn":
             raise ValueError("training.privileged_critic needs sac or ppo, since DQN's critic is its policy")
         if training.privileged_critic is True and self.method_spec.adversary_moves:

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from gdr_rllib import version_1
 from gdr_rllib.config.references import Reference
 from gdr_rllib.config.schedules import PositiveSchedule, Schedule
 
@@ -61,13 +62,13 @@ class Training(Section):
     target_period: Count
     tau: Annotated[Share, Field(gt=0)]
     huber_delta: Positive | None = None
-    wrong_beliefs: Share = 0.0
 
     # DQN
     epsilon_end: Share = 0.05
     exploration_share: Share = 0.2
 
     # SAC
+    critics: Annotated[Count, Field(le=2)] = 2
     policy_delay: Count = 1
     actor_lr: PositiveSchedule | None = None
     initial_alpha: Positive = 0.2
@@ -81,15 +82,35 @@ class Training(Section):
     entropy_coeff: Schedule = 0.003
     value_coeff: Positive = 0.5
 
+    @model_validator(mode="before")
+    @classmethod
+    def _read_format_1(cls, section: Any) -> Any:
+        """Each file that release 0.1 wrote has `wrong_beliefs: 0`, and may be trained from."""
+        if not isinstance(section, dict):
+            return section
+        if section.get("wrong_beliefs"):
+            raise ValueError(
+                "wrong_beliefs has given way to method: gdr-live, whose xi is the share that is misled"
+            )
+        return version_1.training(section)
+
 
 _REPLAY_KEYS = (
     *("updates_per_step", "learning_starts", "replay_size", "rollout_length", "n_step"),
-    *("target_period", "tau", "huber_delta", "wrong_beliefs", "random_start"),
+    *("target_period", "tau", "huber_delta", "random_start"),
 )
 # The keys that only some algorithms read.
 _OWN_KEYS: dict[AlgorithmName, tuple[str, ...]] = {
     "dqn": (*_REPLAY_KEYS, "epsilon_end", "exploration_share"),
-    "sac": (*_REPLAY_KEYS, "privileged_critic", "policy_delay", "actor_lr", "initial_alpha", "target_entropy"),
+    "sac": (
+        *_REPLAY_KEYS,
+        "privileged_critic",
+        "critics",
+        "policy_delay",
+        "actor_lr",
+        "initial_alpha",
+        "target_entropy",
+    ),
     "ppo": (
         *("privileged_critic", "actor_lr", "steps_per_update", "epochs"),
         *("gae_lambda", "clip_range", "entropy_coeff", "value_coeff"),

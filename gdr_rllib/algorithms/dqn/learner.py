@@ -39,15 +39,15 @@ class GDRDQNLearner(OffPolicyLearner):
         if slots.is_cpu:
             self.cache.forget(slots)
 
-    def worst_next_values(self, following: Tensors, slots: Tensor | None) -> Tensor:
+    def worst_next_values(self, following: Tensors, slots: Tensor) -> Tensor:
         attack = super().worst_next_values
-        if slots is None or not slots.is_cpu:
-            return attack(following, None)
+        if not slots.is_cpu:
+            return attack(following, slots)
         # The checksum notices weights that were copied in from outside.
         checksum = torch.stack([weight.sum() for weight in self.networks.target.parameters()]).sum()
         key = [self.updates // self.settings.target_period, self.attack.adversary.budget, float(checksum)]
         return self.cache.lookup(
-            slots, lambda places: attack({Columns.OBS: following[Columns.OBS][places]}, None), key=key
+            slots, lambda places: attack({Columns.OBS: following[Columns.OBS][places]}, slots[places]), key=key
         )
 
     def whole_state(self) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from gdr_rllib.algorithms.off_policy import OffPolicyLearner, critic_loss
 from gdr_rllib.algorithms.sac.loss import actor_loss, temperature_loss
+from gdr_rllib.algorithms.sac.module import CRITIC_NAMES
 from gdr_rllib.compiling.tracing import Tensors
 
 
@@ -15,14 +16,13 @@ class GDRSACLearner(OffPolicyLearner):
     def compute_loss_for_module(self, *, module_id: str, config: Any, batch: Tensors, fwd_out: Tensors) -> Tensor:
         """The sum of three losses, each of which trains its own weights."""
         settings, terms, log_alpha = self.settings, self.terms, self.networks.log_alpha
-        first, second = (
-            critic_loss(fwd_out[q], batch[Columns.VALUE_TARGETS], settings.huber_delta) for q in ("q1", "q2")
-        )
-        terms["critic_loss"] = (first + second) / 2
+        names = CRITIC_NAMES[: settings.critics]
+        losses = [critic_loss(fwd_out[name], batch[Columns.VALUE_TARGETS], settings.huber_delta) for name in names]
+        terms["critic_loss"] = torch.stack(losses).mean()
         if Columns.ACTION_LOGP not in fwd_out:
             return terms["critic_loss"]
         log_density, alpha = fwd_out[Columns.ACTION_LOGP], log_alpha.exp()
-        terms["actor_loss"] = actor_loss([fwd_out["actor_q1"], fwd_out["actor_q2"]], log_density, alpha)
+        terms["actor_loss"] = actor_loss([fwd_out[f"actor_{name}"] for name in names], log_density, alpha)
         terms["entropy"], terms["alpha"] = -log_density.mean(), alpha
         wanted = -self.networks.spaces.actions.size if settings.target_entropy is None else settings.target_entropy
         return (

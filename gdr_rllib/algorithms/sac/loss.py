@@ -1,6 +1,7 @@
 """SAC's value and losses. Its critics share `off_policy.critic_loss` with DQN."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -11,7 +12,7 @@ def soft_value(action_values: Sequence[Tensor], log_density: Tensor, alpha: Tens
 
     Under the target critics it is what the adversary lowers; under the live ones, what the actor raises.
     """
-    return torch.minimum(*action_values) - alpha * log_density
+    return reduce(torch.minimum, action_values) - alpha * log_density
 
 
 def actor_loss(action_values: Sequence[Tensor], log_density: Tensor, alpha: Tensor) -> Tensor:

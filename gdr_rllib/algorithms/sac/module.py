@@ -1,4 +1,4 @@
-"""SAC's networks: the actor, two critics with their targets, and the temperature."""
+"""SAC's networks: the actor, the critics with their targets, and the temperature."""
 
 import math
 from typing import Any
@@ -12,6 +12,8 @@ from gdr_rllib.algorithms.module import GDRModule, frozen_copy
 from gdr_rllib.algorithms.sac.loss import soft_value
 from gdr_rllib.compiling.tracing import Tensors
 from gdr_rllib.networks.heads import LOG_STD_RANGE, squashed_sample
+
+CRITIC_NAMES = ("q1", "q2")
 
 
 class SquashedGaussian(TorchSquashedGaussian):
@@ -34,7 +36,9 @@ class GDRSACModule(GDRModule):
         self.action_dist_cls = SquashedGaussian
 
     def setup_critics(self) -> None:
-        self.critics = nn.ModuleList(self.make_critic(action_inputs=self.spaces.actions.size) for _ in range(2))
+        self.critics = nn.ModuleList(
+            self.make_critic(action_inputs=self.spaces.actions.size) for _ in range(self.settings.critics)
+        )
         self.targets = frozen_copy(self.critics)
         self.log_alpha = nn.Parameter(torch.tensor([math.log(self.settings.initial_alpha)]))
 
@@ -51,7 +55,7 @@ class GDRSACModule(GDRModule):
         """`q1` and `q2` value the replayed actions. If the actor is due, the other outputs are for its own."""
         state, belief = self.split(batch[Columns.OBS])
         inputs = self.critic_inputs(state, belief, batch)
-        critics = dict(zip(("q1", "q2"), self.critics, strict=True))
+        critics = dict(zip(CRITIC_NAMES, self.critics, strict=False))
         outputs = {name: critic(*inputs, batch[Columns.ACTIONS])[:, 0] for name, critic in critics.items()}
         if "actor" in parts:
             outputs[Columns.ACTION_DIST_INPUTS] = parameters = self.policy.network(state, belief)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from gdr_rllib import version_1
 from gdr_rllib.config.loading import ExperimentFile
 from gdr_rllib.config.schema import Experiment
 from gdr_rllib.config.training import Section
@@ -90,7 +91,7 @@ def _changed(stored: Experiment, today: Experiment, searched: Iterable[str]) -> 
 
 
 def _read(text: str) -> Experiment:
-    return ExperimentFile.open(parse_yaml(text, source="search.json")).resolve()
+    return ExperimentFile.open(version_1.with_present_keys(parse_yaml(text, source="search.json"))).resolve()
 
 
 def _plain(experiment: Experiment) -> dict[str, Any]:
