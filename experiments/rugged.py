@@ -35,7 +35,9 @@ _LEFT_OUT = {
     "ranges": _PAPERS_LANDER,
     "belief": WITHOUT_BELIEF,
 }
-_OWN_SEEDS = {"rugged-lander": LANDER_SEEDS, "robust-pendulum": ROBUST_SEEDS, "robust-cheetah": ROBUST_SEEDS}
+_OWN_SEEDS = {"rugged-lander": LANDER_SEEDS} | {
+    f"robust-{name}": ROBUST_SEEDS for name in ("pendulum", "cheetah", "hopper")
+}
 _DEAD_ANKLE = {"tasks.dead-ankle": {"faults": {"dead": "foot_joint"}}, "groups.dead-ankle": ["dead-ankle"]}
 
 

@@ -1,7 +1,7 @@
 import argparse
 import sys
 
-from experiments.benchmark import attack_quality, gpu, latency, long_log, scaling, size, speed, time_to_return
+from experiments.benchmark import attack_quality, gpu, latency, long_log, scaling, size, speed
 from experiments.benchmark.cases import CASES
 from experiments.runs import add_run_options, publish
 
@@ -14,7 +14,6 @@ PARTS = {
     "latency": latency.measure,
     "long-log": long_log.measure,
     "attack": attack_quality.measure,
-    "time-to-return": time_to_return.measure,
 }
 
 parser = argparse.ArgumentParser(

@@ -8,11 +8,15 @@ import numpy as np
 from experiments.benchmark.timing import output_of
 from experiments.outside.rivals import RIVALS
 from experiments.rugged import WITHOUT_BELIEF, over_seeds, seeds, stressed
-from experiments.runs import add_run_options, budget, ensure_runs, publish
+from experiments.runs import ROBUST_TEST_SEED, add_run_options, budget, ensure_runs, publish
+from gdr_rllib import load_experiment
 
 EPISODES = {"rugged-lander": 50, "rugged-cheetah": 60, "robust-pendulum": 12, "robust-cheetah": 9, "robust-hopper": 9}
-OURS = {
+_SHORT_SHARE = 0.35  # of the steps, so that the whole command takes under half as long
+OURS: dict[str, dict[str, Any]] = {
     "ours": {},
+    "ours-short": {},
+    "without-practice": {"practice": 0},
     "without-belief": WITHOUT_BELIEF,
     "oracle": {"method": "no-belief", "wrappers": ["experiments.outside.oracle:SeesParameters"]},
 }
@@ -25,9 +29,12 @@ def summarised(scores: dict[str, float]) -> dict[str, float]:
 
 
 def own_results(name: str, options: argparse.Namespace) -> list[dict[str, Any]]:
-    specs = seeds(options.preset, options.seeds, overrides=OURS[name], label=name if OURS[name] else None)
+    keys = OURS[name]
+    if name == "ours-short":
+        keys = {"steps": round(_SHORT_SHARE * load_experiment(options.preset).steps)}
+    specs = seeds(options.preset, options.seeds, overrides=keys, label=name if keys else None)
     runs = ensure_runs(specs, options)
-    scores = stressed(runs, episodes=EPISODES[options.preset])
+    scores = stressed(runs, episodes=EPISODES[options.preset], seed=ROBUST_TEST_SEED)
     return [{"scores": own, "budget": budget(run)} for own, run in zip(scores, runs, strict=True)]
 
 

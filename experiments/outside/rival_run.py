@@ -1,7 +1,7 @@
 """Runs in the peers' environment: `rival_run RIVAL PRESET SEED SECONDS EPISODES` prints the rival's test scores.
 
 It trains until it has used that much CPU time, start-up and validation included. As ours does, it anneals its
-rate, validates as often on as many episodes, and is tested with its best policy.
+rate, validates as often on as many episodes and by the same score, and is tested with its best policy.
 """
 
 import json
@@ -19,7 +19,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from experiments.outside.randomised_envs import NO_BELIEF, RandomisedEnvs
 from experiments.outside.rivals import RIVALS
 from experiments.rugged import condition_name
-from experiments.runs import RUGGED_TEST_SEED
+from experiments.runs import ROBUST_TEST_SEED
 from gdr_rllib import load_experiment
 from gdr_rllib.envs.pool import TaskPool
 from gdr_rllib.networks.history import History
@@ -42,11 +42,11 @@ class Acting:
         return actions
 
 
-def mean_return(model: Any, scaler: VecNormalize, pool: TaskPool, episodes: int, seed: int, purpose: Stream) -> float:
+def outcome(model: Any, scaler: VecNormalize, pool: TaskPool, episodes: int, seed: int, purpose: Stream) -> Outcome:
     count, history = whole_rounds(episodes, pool.experiment), History(pool.spaces, pool.experiment.history_steps)
     play = Play(NO_BELIEF, seed, purpose, side_by_side=count)
     played = play_episodes(pool, Acting(model, scaler, history), None, play, range(count))
-    return Outcome.of(list(played), pool.experiment).mean
+    return Outcome.of(list(played), pool.experiment)
 
 
 class KeepBest(BaseCallback):
@@ -59,7 +59,8 @@ class KeepBest(BaseCallback):
         count, episodes = experiment.validation.count, experiment.validation.episodes
         if time.process_time() >= self._seconds * (len(self.scores) + 1) / count:
             validation = episodes, experiment.seed, Stream.VALIDATION_EPISODES
-            self.scores.append(mean_return(self.model, scaler, self._pool, *validation))
+            found = outcome(self.model, scaler, self._pool, *validation)
+            self.scores.append((1 - experiment.practice) * found.mean + experiment.practice * found.hardest_mean)
             if self.scores[-1] == max(self.scores):
                 self.model.save(self._folder / "model", exclude=["learning_rate", "lr_schedule"])
                 scaler.save(self._folder / "scaler")
@@ -90,9 +91,9 @@ def main(rival: str, preset: str, seed: str, seconds: str, episodes: str) -> Non
         for condition, tested in pools_for(experiment, name, test)
         if not condition.wrong_belief
     )
-    test = int(episodes), RUGGED_TEST_SEED, Stream.TEST_EPISODES
-    scores = {"trained on": mean_return(model, scaler, pool, *test)}
-    scores |= {name: mean_return(model, scaler, tested, *test) for name, tested in pools}
+    test = int(episodes), ROBUST_TEST_SEED, Stream.TEST_EPISODES
+    scores = {"trained on": outcome(model, scaler, pool, *test).mean}
+    scores |= {name: outcome(model, scaler, tested, *test).mean for name, tested in pools}
     print(json.dumps({"scores": scores, "budget": budget}))
 
 

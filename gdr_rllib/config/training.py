@@ -89,9 +89,7 @@ class Training(Section):
         if not isinstance(section, dict):
             return section
         if section.get("wrong_beliefs"):
-            raise ValueError(
-                "wrong_beliefs has given way to method: gdr-live, whose xi is the share that is misled"
-            )
+            raise ValueError("wrong_beliefs has given way to method: gdr-live, whose xi is the share that is misled")
         return version_1.training(section)
 
 

@@ -2,10 +2,23 @@
 env: HalfCheetah-v5
 algorithm: sac
 method: gdr
-steps: 250000
+steps: 500000
 xi: 0.1
-training: {learning_starts: 5000, updates_per_step: 0.5, policy_delay: 2, lr_end: 0.3}
-validation: {count: 25, episodes: 18}
+validation: {count: 5, episodes: 12}
+estimator: {steps: 24000, updates: 700}
+training:
+  hidden: [128, 128]
+  critics: 1
+  batch_size: 128
+  updates_per_step: 0.5
+  policy_delay: 2
+  envs_per_runner: 16
+  rollout_length: 32
+  learning_starts: 5000
+  gamma: 0.98
+  tau: 0.01
+  lr: 0.0015
+  lr_end: 0.3
 tasks:
   back-thigh-0.9: {faults: {dead: 0, mass: {torso: 0.9}}}
   back-thigh-1.0: {faults: {dead: 0, mass: {torso: 1.0}}}
