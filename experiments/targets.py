@@ -89,7 +89,7 @@ TARGETS: dict[str, Callable[[argparse.Namespace], Any]] = {
     "lander-dqn": lambda options: deployed(seeds("lunar-lander", 20), options, episodes=100),
     # The first three seeds' timings chose PPO's amount of validation, so they are tuning seeds here.
     "lander-ppo": lambda options: deployed(seeds("lunar-lander", 6, algorithm="ppo")[3:], options, episodes=100),
-    "cheetah-sac": lambda options: deployed(seeds("half-cheetah", 1), options, episodes=36, switch_at=500),
+    "cheetah-sac": lambda options: deployed(seeds("half-cheetah", 3), options, episodes=36, switch_at=500),
     "football-ppo": lambda options: deployed(
         seeds("football", 1, **{"resources.env_runners": 0}), options, episodes=200, shares=False
     ),
