@@ -66,6 +66,23 @@ def test_dqn_loss_by_hand(xi, ending, target):
     assert learn(learner, one_step(reward=1, **ending), xi)["critic_loss"] == pytest.approx((4 - target) ** 2, rel=1e-5)
 
 
+@pytest.mark.parametrize(("share_of_run", "gamma"), [(0, 0.9**4), (0.3, 0.9**2), (0.6, 0.9), (2, 0.9)])
+@pytest.mark.parametrize("terminated", [False, True])
+def test_the_horizon_grows_from_gamma_start(share_of_run, gamma, terminated):
+    learner = make("dqn", hidden=[3], gamma_start=0.9**4)
+    set_linear(learner.networks.target, [[1, 10, 0], [0, 0, 20]])
+    set_linear(learner.networks.policy.network, [[1, 2, 4], [0, 0, 0]])
+    learner.experiment = learner.experiment.model_copy(update={"steps": 1 / share_of_run if share_of_run else 10**12})
+    loss = learn(learner, one_step(reward=1, terminated=terminated), 0.0)["critic_loss"]
+    assert loss == pytest.approx((4 - (1 + gamma * 11 * (not terminated))) ** 2, rel=1e-5)
+
+
+@pytest.mark.parametrize("gammas", [{"gamma_start": 0.95}, {"gamma_start": 0.9, "gamma": 1}])
+def test_a_horizon_that_cannot_grow_is_refused(gammas):
+    with pytest.raises(ValueError, match="must be below gamma"):
+        make("dqn", **gammas)
+
+
 def test_the_huber_loss_by_hand():
     assert critic_loss(torch.tensor([1.0, -5.0]), torch.zeros(2), 2.0) == (1 + (2 * 2 * 5 - 2**2)) / 2
 

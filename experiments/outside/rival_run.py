@@ -1,7 +1,7 @@
 """Runs in the peers' environment: `rival_run RIVAL PRESET SEED SECONDS EPISODES` prints the rival's test scores.
 
 It trains until it has used that much CPU time, start-up and validation included. As ours does, it anneals its
-rate, validates as often on as many episodes and by the same score, and is tested with its best policy.
+rate and horizon, validates as often, on as many episodes and by the same score, and is tested with its best policy.
 """
 
 import json
@@ -53,6 +53,11 @@ class KeepBest(BaseCallback):
     def __init__(self, pool: TaskPool, seconds: float, folder: Path) -> None:
         super().__init__()
         self._pool, self._seconds, self._folder, self.scores = pool, seconds, folder, []
+
+    def _on_rollout_start(self) -> None:
+        model = self.model
+        buffer = model.replay_buffer if hasattr(model, "replay_buffer") else model.rollout_buffer
+        model.gamma = buffer.gamma = self._pool.experiment.training.gamma_at(time.process_time() / self._seconds)
 
     def _on_step(self) -> bool:
         experiment, scaler = self._pool.experiment, self.training_env

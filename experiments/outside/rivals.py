@@ -33,9 +33,14 @@ def sbx_model(name: str) -> Callable[..., Any]:
         import sbx
 
         steps_per_call = training.rollout_length * training.envs_per_runner
+        policy: dict[str, Any] = {"net_arch": list(training.hidden)}
+        if name != "CrossQ":  # it has batch normalisation
+            policy["layer_norm"] = training.layer_norm
+        if name == "SAC":  # the others are built around their two critics
+            policy["n_critics"] = training.critics
         return getattr(sbx, name)(
             "MlpPolicy",
-            policy_kwargs={"net_arch": list(training.hidden)},
+            policy_kwargs=policy,
             train_freq=training.rollout_length,
             gradient_steps=round(steps_per_call * training.updates_per_step),
             learning_starts=training.learning_starts,

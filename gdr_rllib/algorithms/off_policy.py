@@ -1,5 +1,6 @@
 """Algorithm 2: many replayed updates per call, with their targets attacked a block at a time."""
 
+import math
 from abc import abstractmethod
 from typing import Any
 
@@ -58,13 +59,14 @@ class OffPolicyLearner(GDRLearner):
         settings = self.settings
         metrics: Tensors = {}
         self.remember(n_step_transitions(fragment, gamma=settings.gamma, n_step=settings.n_step))
+        gamma = settings.gamma_at(request.env_steps / self.experiment.steps)
         end = int((request.env_steps - settings.learning_starts) * settings.updates_per_step)
         while self.updates < end:
             since_move = self.updates % settings.target_period
             if since_move == 0:
                 self.networks.rescale()
             count = min(self._updates_per_block(), end - self.updates, settings.target_period - since_move)
-            block = self._draw_block(count * settings.batch_size)
+            block = self._draw_block(count * settings.batch_size, gamma)
             for batch in zip(*(column.split(settings.batch_size) for column in block.values()), strict=True):
                 metrics |= self.gradient_step(dict(zip(block, batch, strict=True)), self.parts_due())
             if self.updates % settings.target_period == 0:
@@ -88,12 +90,15 @@ class OffPolicyLearner(GDRLearner):
             for own, followed in zip(target.buffers(), online.buffers(), strict=True):
                 own.copy_(followed)
 
-    def _draw_block(self, size: int) -> Tensors:
+    def _draw_block(self, size: int, gamma: float) -> Tensors:
         slots = self.replay.draw(size, self.generator)
         rows = self.replay.at(slots)
         following = observed_rows(rows.next_observations, rows.next_privileged)
         worst = self.worst_next_values(following, slots)
-        targets = robust_target(self.networks.scaled_rewards(rows.rewards[:, 0]), rows.discounts[:, 0], worst)
+        discounts = rows.discounts[:, 0]
+        if gamma != self.settings.gamma:  # replay holds powers of the final one
+            discounts = discounts ** math.log(gamma, self.settings.gamma)
+        targets = robust_target(self.networks.scaled_rewards(rows.rewards[:, 0]), discounts, worst)
         actions = rows.actions[:, 0].long() if self.networks.spaces.discrete else rows.actions.contiguous()
         block = observed_rows(rows.observations.contiguous(), rows.privileged.contiguous())
         return block | {Columns.ACTIONS: actions, Columns.VALUE_TARGETS: targets} | self.noise(size)

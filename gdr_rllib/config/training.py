@@ -1,6 +1,7 @@
 """The hyperparameters of the three algorithms: the `training` section of an experiment."""
 
-from typing import Annotated, Any, Literal
+import math
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -10,6 +11,7 @@ from gdr_rllib.config.schedules import PositiveSchedule, Schedule
 
 AlgorithmName = Literal["dqn", "sac", "ppo"]
 Precision = Literal["auto", "float32", "bfloat16"]
+_GAMMA_GROWTH_SHARE = 0.6  # of the run, so that the values have time to settle
 
 
 def _not_boolean(value: Any) -> Any:
@@ -58,6 +60,7 @@ class Training(Section):
     random_start: bool = True
     replay_size: Count = 1_000_000
     rollout_length: Annotated[Count, Field(le=100_000)] = 16
+    gamma_start: Annotated[Share, Field(gt=0)] | None = None
     n_step: Annotated[Count, Field(le=100)]
     target_period: Count
     tau: Annotated[Share, Field(gt=0)]
@@ -82,6 +85,19 @@ class Training(Section):
     entropy_coeff: Schedule = 0.003
     value_coeff: Positive = 0.5
 
+    def gamma_at(self, share_of_run: float) -> float:
+        """The horizon grows by a constant factor, from `gamma_start`'s to `gamma`'s."""
+        if self.gamma_start is None:
+            return self.gamma
+        left = max(0.0, 1 - share_of_run / _GAMMA_GROWTH_SHARE)
+        return float(self.gamma ** (math.log(self.gamma_start, self.gamma) ** left))
+
+    @model_validator(mode="after")
+    def _check_gammas(self) -> Self:
+        if self.gamma_start is not None and not self.gamma_start < self.gamma < 1:
+            raise ValueError(f"gamma_start ({self.gamma_start}) must be below gamma ({self.gamma}), and gamma below 1")
+        return self
+
     @model_validator(mode="before")
     @classmethod
     def _read_format_1(cls, section: Any) -> Any:
@@ -95,7 +111,7 @@ class Training(Section):
 
 _REPLAY_KEYS = (
     *("updates_per_step", "learning_starts", "replay_size", "rollout_length", "n_step"),
-    *("target_period", "tau", "huber_delta", "random_start"),
+    *("target_period", "tau", "huber_delta", "random_start", "gamma_start"),
 )
 # The keys that only some algorithms read.
 _OWN_KEYS: dict[AlgorithmName, tuple[str, ...]] = {
