@@ -1,23 +1,35 @@
 # M2TD3's uncertainty set for Hopper, and its 10 x 10 test grid. Friction and mass are absolute.
-# A contact takes the larger friction of its two geoms, so the foot's 2 hides any lower floor.
 env: Hopper-v5
 algorithm: sac
-steps: 940000
-pretrain_steps: 100000
-validation: {count: 12, episodes: 27}
-estimator: {steps: 48000, updates: 1500}
+steps: 970000
+pretrain_steps: 60000
+xi: 0.03
+practice: 0.4
+validation: {count: 14, episodes: 16}
+estimator: {steps: 24000, updates: 700}
 training:
-  hidden: [128, 128]
-  updates_per_step: 0.25
+  hidden: [128, 128, 128]
+  layer_norm: true
+  batch_size: 128
+  updates_per_step: 0.35
   policy_delay: 2
   envs_per_runner: 16
   rollout_length: 32
   learning_starts: 5000
-  n_step: 3
-  lr_end: 0.1
+  gamma_start: 0.99
+  gamma: 0.997
+  n_step: 6
+  tau: 0.01
+  lr_end: 0.05
+faults: {body_mass: {torso: {uniform: [0.1, 3]}}}
+# A contact takes the larger friction of its two geoms, so the foot's 2 hides any lower floor.
+# Above that, MuJoCo's contact softens quickly, and the foot sinks in.
 tasks:
-  any: {faults: {geom_friction: {floor: {uniform: [0.1, 3]}}, body_mass: {torso: {uniform: [0.1, 3]}}}}
-groups: 9
+  firm: {faults: {geom_friction: {floor: {uniform: [0.1, 2.1]}}}}
+  soft: {faults: {geom_friction: {floor: {uniform: [2.1, 2.4]}}}}
+  softer: {faults: {geom_friction: {floor: {uniform: [2.4, 2.7]}}}}
+  softest: {faults: {geom_friction: {floor: {uniform: [2.7, 3]}}}}
+groups: {firm: [firm], soft: [soft], softer: [softer], softest: [softest]}
 tests:
   grid:
     faults:
