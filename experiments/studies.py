@@ -65,7 +65,7 @@ SCALES = {
         pretraining=(20_000, 100_000, 180_000),
         best_agents={
             LANDER: {"algorithm": "ppo", "belief": "learned"},
-            CHEETAH: {"belief": "learned"},  # training on wrong beliefs as well scored less on a tuning seed
+            CHEETAH: {"belief": "learned"},
         },
     ),
 }
