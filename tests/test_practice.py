@@ -30,6 +30,17 @@ def test_the_search_finds_the_worst_corner_and_follows_it_when_it_moves():
         assert np.mean([[*case.shares.values()] for case in recent.hardest()], 0) == pytest.approx(corner, abs=0.1)
 
 
+def test_the_search_finds_a_small_failing_corner_that_nothing_points_to():
+    """A plain draw meets it once in 10,000 episodes."""
+    for seed in range(20):
+        rng, recent = np.random.default_rng(seed), RecentCases()
+        for _ in range(30):
+            fresh = [Case(0, 0, 0, {"a": rng.random(), "b": rng.random()}) for _ in range(4)]
+            practised = [case.nudged(rng) for case in four_of(recent.hardest(), rng)]
+            recent.add([(case, float(max(case.shares.values()) > 0.01)) for case in [*fresh, *practised]])
+        assert all(max(case.shares.values()) <= 0.01 for case in recent.hardest())
+
+
 def four_of(cases, rng):
     return [cases[place] for place in rng.integers(len(cases), size=4)] if cases else []
 

@@ -65,7 +65,7 @@ class KeepBest(BaseCallback):
         if time.process_time() >= self._seconds * (len(self.scores) + 1) / count:
             validation = episodes, experiment.seed, Stream.VALIDATION_EPISODES
             found = outcome(self.model, scaler, self._pool, *validation)
-            self.scores.append((1 - experiment.practice) * found.mean + experiment.practice * found.hardest_mean)
+            self.scores.append(found.blended(found.mean, experiment.practice))
             if self.scores[-1] == max(self.scores):
                 self.model.save(self._folder / "model", exclude=["learning_rate", "lr_schedule"])
                 scaler.save(self._folder / "scaler")

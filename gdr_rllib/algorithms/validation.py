@@ -41,8 +41,7 @@ class Validator:
     def validate(self, snapshot: Snapshot) -> float:
         progress, source = self._progress, self.training_belief(snapshot)
         outcome = self._counted_outcome(snapshot, source)
-        practice = self._experiment.practice
-        score = (1 - practice) * self._objective(snapshot, source, outcome) + practice * outcome.hardest_mean
+        score = outcome.blended(self._objective(snapshot, source, outcome), self._experiment.practice)
         progress.validations.append(
             {"env_steps": progress.env_steps, "score": score, "train_seconds": progress.train_seconds}
         )

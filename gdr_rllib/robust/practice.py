@@ -28,6 +28,9 @@ class Case(NamedTuple):
         shares = {name: share + _NUDGE * rng.standard_normal() for name, share in sorted(self.shares.items())}
         return self._replace(shares={name: min(max(share, 0.0), 1.0) for name, share in shares.items()})
 
+    def at_nearest_corner(self) -> Case:
+        return self._replace(shares={name: float(share > 0.5) for name, share in self.shares.items()})
+
 
 def lowest(scores: Sequence[float]) -> list[int]:
     """The places of the hardest share of `scores`."""
@@ -42,7 +45,10 @@ class RecentCases:
         self._played.extend(played)
 
     def hardest(self) -> tuple[Case, ...]:
-        return tuple(self._played[place][0] for place in lowest([score for _, score in self._played]))
+        """Where all score the same, as on a task with a top return, there is no slope to follow: try the corners."""
+        cases, scores = [case for case, _ in self._played], [score for _, score in self._played]
+        hard = [cases[place] for place in lowest(scores) if scores[place] < max(scores)]
+        return tuple(hard or (case.at_nearest_corner() for case in cases))
 
     def state(self) -> list[Any]:
         return [[list(case), score] for case, score in self._played]

@@ -189,3 +189,7 @@ class Outcome(NamedTuple):
             sum(map(len, truths)),
             float(scores[lowest(scores.tolist())].mean()),
         )
+
+    def blended(self, objective: float, practice: float) -> float:
+        """A validation's score, of which the hardest episodes make up the share that training gives them."""
+        return (1 - practice) * objective + practice * self.hardest_mean
