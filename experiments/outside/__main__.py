@@ -1,5 +1,6 @@
 import argparse
 import json
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,17 +9,18 @@ import numpy as np
 from experiments.benchmark.timing import output_of
 from experiments.outside.rivals import RIVALS
 from experiments.rugged import WITHOUT_BELIEF, over_seeds, seeds, stressed
-from experiments.runs import ROBUST_TEST_SEED, add_run_options, budget, ensure_runs, publish
+from experiments.runs import RESULTS, ROBUST_TEST_SEED, add_run_options, budget, ensure_runs, publish
 from gdr_rllib import load_experiment
+from gdr_rllib.config.schema import Experiment
 
 EPISODES = {"rugged-lander": 50, "rugged-cheetah": 60, "robust-pendulum": 12, "robust-cheetah": 9, "robust-hopper": 9}
 _SHORT_SHARE = 0.35  # of the steps, so that the whole command takes under half as long
-OURS: dict[str, dict[str, Any]] = {
-    "ours": {},
-    "ours-short": {},
-    "without-practice": {"practice": 0},
-    "without-belief": WITHOUT_BELIEF,
-    "oracle": {"method": "no-belief", "wrappers": ["experiments.outside.oracle:SeesParameters"]},
+OURS: dict[str, Callable[[Experiment], dict[str, Any]]] = {
+    "ours": lambda preset: {},
+    "ours-short": lambda preset: {"steps": round(_SHORT_SHARE * preset.steps)},
+    "without-practice": lambda preset: {"practice": 0},
+    "without-belief": lambda preset: WITHOUT_BELIEF,
+    "oracle": lambda preset: {"method": "no-belief", "wrappers": ["experiments.outside.oracle:SeesParameters"]},
 }
 
 
@@ -29,9 +31,7 @@ def summarised(scores: dict[str, float]) -> dict[str, float]:
 
 
 def own_results(name: str, options: argparse.Namespace) -> list[dict[str, Any]]:
-    keys = OURS[name]
-    if name == "ours-short":
-        keys = {"steps": round(_SHORT_SHARE * load_experiment(options.preset).steps)}
+    keys = OURS[name](load_experiment(options.preset))
     specs = seeds(options.preset, options.seeds, overrides=keys, label=name if keys else None)
     runs = ensure_runs(specs, options)
     scores = stressed(runs, episodes=EPISODES[options.preset], seed=ROBUST_TEST_SEED)
@@ -40,14 +40,17 @@ def own_results(name: str, options: argparse.Namespace) -> list[dict[str, Any]]:
 
 def rival_results(name: str, options: argparse.Namespace) -> list[dict[str, Any]]:
     """Each gets the time that our whole command took on the same seed. Results are kept, so the study resumes."""
-    specs, results = seeds(options.preset, options.seeds), []
-    for spec, ours in zip(specs, ensure_runs(specs, options), strict=True):
-        seconds = round(options.rival_time * budget(ours)["command_seconds"])
+    ours = RESULTS / f"outside-{options.preset}-ours.json"
+    budgets, results = json.loads(ours.read_text())["budgets"] if ours.exists() else [], []
+    if len(budgets) < options.seeds:
+        raise SystemExit(f"a rival's time is read from {ours}: run `ours` first, on {options.seeds} seeds")
+    for spec, our_budget in zip(seeds(options.preset, options.seeds), budgets, strict=False):
+        seconds = round(options.rival_time * our_budget["command_seconds"])
         kept = replace(spec, label=f"{name}-{seconds}s").folder(options.runs).with_suffix(".json")
         if not kept.exists():
             arguments = name, options.preset, spec.seed, seconds, EPISODES[options.preset]
             found = output_of([options.peers, "-m", "experiments.outside.rival_run", *arguments])
-            kept.parent.mkdir(exist_ok=True)
+            kept.parent.mkdir(parents=True, exist_ok=True)
             kept.write_text(found)
         results.append(json.loads(kept.read_text()))
     return results
