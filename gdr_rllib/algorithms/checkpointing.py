@@ -91,6 +91,7 @@ def identity(experiment: Experiment) -> dict[str, Any]:
         "history": experiment.history_steps,
         "training.privileged_critic": experiment.critic_is_privileged,
         "training.critics": training.critics if experiment.algorithm == "sac" else None,
+        "training.value_bins": training.value_bins if experiment.algorithm == "sac" else None,
         "network": [list(training.hidden), training.activation, training.layer_norm],
         "replay_size": training.replay_size,
     }

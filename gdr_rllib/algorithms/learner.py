@@ -87,6 +87,10 @@ class GDRLearner(LearnerHooks, TorchLearner):
     def attacked_rows(self) -> int:
         """How many rows the adversary values at once."""
 
+    def row_results(self, batch: Tensors, outputs: Tensors) -> Tensors:
+        """What `gradient_step` should return for each row, beside the loss's terms."""
+        return {}
+
     def update(self, *, training_data: Any, request: UpdateRequest, **_: Any) -> UpdateResult | GdrError:
         """A fault is returned, not raised, so that its message arrives whole from a remote learner."""
         columns = training_data.batch[DEFAULT_MODULE_ID]
@@ -140,7 +144,8 @@ class GDRLearner(LearnerHooks, TorchLearner):
         optimizers = [self.optimizers[part] for part in parts]
         names, weights = ([item for own in optimizers for item in getattr(own, key)] for key in ("names", "weights"))
         gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
-        return dict(zip(names, gradients, strict=True)) | {name: term.detach() for name, term in self.terms.items()}
+        terms = self.terms | self.row_results(batch, outputs)
+        return dict(zip(names, gradients, strict=True)) | {name: term.detach() for name, term in terms.items()}
 
     def _step(self, found: Tensors, parts: tuple[str, ...]) -> Tensors:
         """Applies the gradients in `found`, and returns the rest."""

@@ -78,9 +78,9 @@ class GDRModule(TorchRLModule, NetworkFactory):
         state, belief = self.policy.standardizer(observations).tensor_split([self.belief_start], 1)
         return state, belief
 
-    def make_critic(self, *, action_inputs: int = 0) -> Network:
+    def make_critic(self, *, action_inputs: int = 0, outputs: int = 1) -> Network:
         other_inputs = (self.privileged_size or self.policy.history.size) + action_inputs
-        return self.make_network(outputs=1, is_critic=True, other_inputs=other_inputs)
+        return self.make_network(outputs=outputs, is_critic=True, other_inputs=other_inputs)
 
     def critic_inputs(self, state: Tensor, belief: Tensor, rows: Tensors) -> tuple[Tensor, ...]:
         """A critic that is told the truth has no use for the history, and learns worse with it."""

@@ -66,15 +66,24 @@ class OffPolicyLearner(GDRLearner):
             if since_move == 0:
                 self.networks.rescale()
             count = min(self._updates_per_block(), end - self.updates, settings.target_period - since_move)
-            block = self._draw_block(count * settings.batch_size, gamma)
-            for batch in zip(*(column.split(settings.batch_size) for column in block.values()), strict=True):
-                metrics |= self.gradient_step(dict(zip(block, batch, strict=True)), self.parts_due())
+            slots = self.draw_slots(count * settings.batch_size)
+            block = self._block_at(slots, gamma)
+            batches = zip(*(column.split(settings.batch_size) for column in (slots, *block.values())), strict=True)
+            for own_slots, *batch in batches:
+                metrics |= self.replayed_step(dict(zip(block, batch, strict=True)), own_slots)
             if self.updates % settings.target_period == 0:
                 self.move_targets()
         return metrics | self._attack_metrics
 
+    @abstractmethod
     def remember(self, transitions: Transitions) -> None:
-        self.replay.add(transitions)
+        """Adds them to replay."""
+
+    def draw_slots(self, count: int) -> Tensor:
+        return self.replay.draw(count, self.generator)
+
+    def replayed_step(self, batch: Tensors, slots: Tensor) -> Tensors:
+        return self.gradient_step(batch, self.parts_due())
 
     def worst_next_values(self, following: Tensors, slots: Tensor) -> Tensor:
         """`slots` says where the rows lie in replay."""
@@ -90,8 +99,7 @@ class OffPolicyLearner(GDRLearner):
             for own, followed in zip(target.buffers(), online.buffers(), strict=True):
                 own.copy_(followed)
 
-    def _draw_block(self, size: int, gamma: float) -> Tensors:
-        slots = self.replay.draw(size, self.generator)
+    def _block_at(self, slots: Tensor, gamma: float) -> Tensors:
         rows = self.replay.at(slots)
         following = observed_rows(rows.next_observations, rows.next_privileged)
         worst = self.worst_next_values(following, slots)
@@ -101,7 +109,7 @@ class OffPolicyLearner(GDRLearner):
         targets = robust_target(self.networks.scaled_rewards(rows.rewards[:, 0]), discounts, worst)
         actions = rows.actions[:, 0].long() if self.networks.spaces.discrete else rows.actions.contiguous()
         block = observed_rows(rows.observations.contiguous(), rows.privileged.contiguous())
-        return block | {Columns.ACTIONS: actions, Columns.VALUE_TARGETS: targets} | self.noise(size)
+        return block | {Columns.ACTIONS: actions, Columns.VALUE_TARGETS: targets} | self.noise(len(slots))
 
     def _updates_per_block(self) -> int:
         rows = min(_MOST_BLOCK_ROWS, _MOST_BLOCK_VALUES // self.networks.state_size)

@@ -57,7 +57,8 @@ class WarmStart:
 
 def _fixed_settings(experiment: Experiment) -> dict[str, Any]:
     training, shared = experiment.training, identity(experiment)
-    names = ("algorithm", "history", "training.privileged_critic", "training.critics", "belief over")
+    critic = ("training.privileged_critic", "training.critics", "training.value_bins")
+    names = ("algorithm", "history", *critic, "belief over")
     own = {f"training.{name}": getattr(training, name) for name in ("activation", "layer_norm", "standardize")}
     encoder = training.encoder and reference_name(training.encoder)
     return (

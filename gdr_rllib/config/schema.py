@@ -163,6 +163,8 @@ class Experiment(GroupedTasks):
             raise ValueError("training.privileged_critic needs sac or ppo, since DQN's critic is its policy")
         if training.privileged_critic is True and self.method_spec.adversary_moves:
             raise ValueError(f"training.privileged_critic would hide the attack of {self.method}; use gdr-live")
+        if self.algorithm == "sac" and training.value_bins and training.huber_delta:
+            raise ValueError("training.huber_delta shapes a squared error, and with training.value_bins there is none")
         if self.method_spec.deceives and self.attack.ambiguity_set is not None:
             raise ValueError("attack.ambiguity_set shapes the paper's attack, so it needs method: gdr")
         if self.algorithm != "ppo" and resources.learners > 1:

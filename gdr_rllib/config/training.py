@@ -72,6 +72,8 @@ class Training(Section):
 
     # SAC
     critics: Annotated[Count, Field(le=2)] = 2
+    value_bins: Annotated[Whole, Field(ge=11, le=1001)] | None = None
+    priority: Share = 0.0
     policy_delay: Count = 1
     actor_lr: PositiveSchedule | None = None
     initial_alpha: Positive = 0.2
@@ -98,6 +100,12 @@ class Training(Section):
             raise ValueError(f"gamma_start ({self.gamma_start}) must be below gamma ({self.gamma}), and gamma below 1")
         return self
 
+    @model_validator(mode="after")
+    def _check_value_bins(self) -> Self:
+        if self.value_bins and self.gamma == 1:
+            raise ValueError("value_bins needs a gamma below 1, which bounds the values")
+        return self
+
     @model_validator(mode="before")
     @classmethod
     def _read_format_1(cls, section: Any) -> Any:
@@ -118,12 +126,8 @@ _OWN_KEYS: dict[AlgorithmName, tuple[str, ...]] = {
     "dqn": (*_REPLAY_KEYS, "epsilon_end", "exploration_share"),
     "sac": (
         *_REPLAY_KEYS,
-        "privileged_critic",
-        "critics",
-        "policy_delay",
-        "actor_lr",
-        "initial_alpha",
-        "target_entropy",
+        *("privileged_critic", "critics", "value_bins", "priority"),
+        *("policy_delay", "actor_lr", "initial_alpha", "target_entropy"),
     ),
     "ppo": (
         *("privileged_critic", "actor_lr", "steps_per_update", "epochs"),

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from gdr_rllib.algorithms.module import GDRModule, frozen_copy
 from gdr_rllib.algorithms.sac.loss import soft_value
+from gdr_rllib.algorithms.sac.value_bins import ValueBins
 from gdr_rllib.compiling.tracing import Tensors
 from gdr_rllib.networks.heads import LOG_STD_RANGE, squashed_sample
 
@@ -36,8 +37,10 @@ class GDRSACModule(GDRModule):
         self.action_dist_cls = SquashedGaussian
 
     def setup_critics(self) -> None:
+        count, entries = self.settings.value_bins, self.spaces.actions.size
+        self.bins = ValueBins(count, gamma=self.settings.gamma) if count else None
         self.critics = nn.ModuleList(
-            self.make_critic(action_inputs=self.spaces.actions.size) for _ in range(self.settings.critics)
+            self.make_critic(action_inputs=entries, outputs=count or 1) for _ in range(self.settings.critics)
         )
         self.targets = frozen_copy(self.critics)
         self.log_alpha = nn.Parameter(torch.tensor([math.log(self.settings.initial_alpha)]))
@@ -45,10 +48,20 @@ class GDRSACModule(GDRModule):
     def trained_parts(self) -> dict[str, tuple[str, ...]]:
         return {"critic": ("critics.",), "actor": ("policy.",), "alpha": ("log_alpha",)}
 
+    def rescale(self) -> None:
+        super().rescale()
+        if self.bins:
+            self.bins.fit(self.scaled_rewards(self.bins.largest_reward))
+
+    def action_value(self, outputs: Tensor) -> Tensor:
+        """Q, [batch], from what a critic gives."""
+        return self.bins.mean(outputs) if self.bins else outputs[:, 0]
+
     def value(self, state: Tensor, belief: Tensor, rows: Tensors) -> Tensor:
         # One draw of noise for all candidates, or the adversary would pick unlucky actions instead of bad beliefs.
         actions, log_density = squashed_sample(self.policy.network(state, belief), rows["noise"])
-        action_values = [target(*self.critic_inputs(state, belief, rows), actions)[:, 0] for target in self.targets]
+        inputs = self.critic_inputs(state, belief, rows)
+        action_values = [self.action_value(target(*inputs, actions)) for target in self.targets]
         return soft_value(action_values, log_density, self.log_alpha.exp())
 
     def _forward_train(self, batch: Tensors, *, parts: tuple[str, ...] = ("critic", "actor"), **kwargs: Any) -> Tensors:
@@ -56,13 +69,18 @@ class GDRSACModule(GDRModule):
         state, belief = self.split(batch[Columns.OBS])
         inputs = self.critic_inputs(state, belief, batch)
         critics = dict(zip(CRITIC_NAMES, self.critics, strict=False))
-        outputs = {name: critic(*inputs, batch[Columns.ACTIONS])[:, 0] for name, critic in critics.items()}
+        outputs = {}
+        for name, critic in critics.items():
+            given = critic(*inputs, batch[Columns.ACTIONS])
+            outputs[name] = self.action_value(given)
+            if self.bins:
+                outputs[f"{name}_logits"] = given
         if "actor" in parts:
             outputs[Columns.ACTION_DIST_INPUTS] = parameters = self.policy.network(state, belief)
             outputs[Columns.ACTIONS], outputs[Columns.ACTION_LOGP] = squashed_sample(parameters, batch["noise"])
             for name, critic in critics.items():
                 # The actor's loss must not train the critics.
                 fixed = {key: weight.detach() for key, weight in critic.named_parameters()}
-                values = torch.func.functional_call(critic, fixed, (*inputs, outputs[Columns.ACTIONS]))
-                outputs[f"actor_{name}"] = values[:, 0]
+                given = torch.func.functional_call(critic, fixed, (*inputs, outputs[Columns.ACTIONS]))
+                outputs[f"actor_{name}"] = self.action_value(given)
         return outputs
