@@ -18,6 +18,7 @@ from gdr_rllib.errors import GdrWarning, TrainingError
 from gdr_rllib.sampling.fragment import Fragment
 
 THREE_GROUPS = {"a": ["forward"], "b": ["backward"], "c": ["forward", "backward"]}
+LEARNERS = [("dqn", {}), ("sac", {}), ("sac", {"value_bins": 11, "priority": 0.7}), ("ppo", {})]
 
 
 @pytest.fixture(autouse=True)
@@ -59,11 +60,11 @@ def assert_alike(first, second, tolerance=2e-4):
     torch.testing.assert_close(first.networks.state_dict(), second.networks.state_dict(), atol=tolerance, rtol=0)
 
 
-@pytest.mark.parametrize("algorithm", ["dqn", "sac", "ppo"])
+@pytest.mark.parametrize(("algorithm", "training"), LEARNERS)
 @pytest.mark.slow
-def test_a_compiled_update_is_the_plain_one(algorithm):
+def test_a_compiled_update_is_the_plain_one(algorithm, training):
     require(has_compiler(), "a C++ compiler")
-    assert_alike(trained(small(algorithm, compile=True)), trained(small(algorithm, compile=False)))
+    assert_alike(*(trained(small(algorithm, compile=compiles, **training)) for compiles in (True, False)))
 
 
 @pytest.mark.parametrize("algorithm", ["dqn", "sac", "ppo"])
@@ -144,14 +145,14 @@ def test_what_cannot_be_compiled_runs_as_it_is_unless_the_user_insists():
         Compiler([count], compiles=True, insists=True, captures=False).run("f", branching, {"x": torch.ones(2)})
 
 
-@pytest.mark.parametrize("algorithm", ["dqn", "sac", "ppo"])
-def test_updates_never_read_a_value_on_the_host(algorithm, monkeypatch):
+@pytest.mark.parametrize(("algorithm", "training"), LEARNERS)
+def test_updates_never_read_a_value_on_the_host(algorithm, training, monkeypatch):
     """Tensors on the meta device have no data, so any wait for the device, or stray CPU tensor, raises."""
     importlib.import_module("torch._dynamo")  # meta kernels load it late, and it needs the real Generator
     on_cpu = torch.Generator
     monkeypatch.setattr("ray.rllib.core.learner.torch.torch_learner.get_device", lambda *_: torch.device("meta"))
     monkeypatch.setattr(torch, "Generator", lambda *_: on_cpu())
-    learner = learner_of(small(algorithm, compile=False))
+    learner = learner_of(small(algorithm, compile=False, **training))
     observations = torch.empty(4, 16, 1 + learner.networks.architecture.belief_size, device="meta")
     numbers, actions = (
         observations[..., 0],
