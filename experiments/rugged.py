@@ -35,9 +35,7 @@ _LEFT_OUT = {
     "ranges": _PAPERS_LANDER,
     "belief": WITHOUT_BELIEF,
 }
-_OWN_SEEDS = {"rugged-lander": LANDER_SEEDS} | {
-    f"robust-{name}": ROBUST_SEEDS for name in ("pendulum", "cheetah", "hopper")
-}
+_OWN_SEEDS = {"rugged-lander": LANDER_SEEDS} | ROBUST_SEEDS
 _DEAD_ANKLE = {"tasks.dead-ankle": {"faults": {"dead": "foot_joint"}}, "groups.dead-ankle": ["dead-ankle"]}
 
 

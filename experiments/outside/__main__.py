@@ -9,7 +9,7 @@ import numpy as np
 from experiments.benchmark.timing import output_of
 from experiments.outside.rivals import RIVALS
 from experiments.rugged import WITHOUT_BELIEF, over_seeds, seeds, stressed
-from experiments.runs import RESULTS, ROBUST_TEST_SEED, add_run_options, budget, ensure_runs, publish
+from experiments.runs import OUTSIDE_TEST_SEEDS, RESULTS, add_run_options, budget, ensure_runs, publish
 from gdr_rllib import load_experiment
 from gdr_rllib.config.schema import Experiment
 
@@ -34,7 +34,7 @@ def own_results(name: str, options: argparse.Namespace) -> list[dict[str, Any]]:
     keys = OURS[name](load_experiment(options.preset))
     specs = seeds(options.preset, options.seeds, overrides=keys, label=name if keys else None)
     runs = ensure_runs(specs, options)
-    scores = stressed(runs, episodes=EPISODES[options.preset], seed=ROBUST_TEST_SEED)
+    scores = stressed(runs, episodes=EPISODES[options.preset], seed=OUTSIDE_TEST_SEEDS[options.preset])
     return [{"scores": own, "budget": budget(run)} for own, run in zip(scores, runs, strict=True)]
 
 

@@ -19,7 +19,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from experiments.outside.randomised_envs import NO_BELIEF, RandomisedEnvs
 from experiments.outside.rivals import RIVALS
 from experiments.rugged import condition_name
-from experiments.runs import ROBUST_TEST_SEED
+from experiments.runs import OUTSIDE_TEST_SEEDS
 from gdr_rllib import load_experiment
 from gdr_rllib.envs.pool import TaskPool
 from gdr_rllib.networks.history import History
@@ -96,7 +96,7 @@ def main(rival: str, preset: str, seed: str, seconds: str, episodes: str) -> Non
         for condition, tested in pools_for(experiment, name, test)
         if not condition.wrong_belief
     )
-    test = int(episodes), ROBUST_TEST_SEED, Stream.TEST_EPISODES
+    test = int(episodes), OUTSIDE_TEST_SEEDS[preset], Stream.TEST_EPISODES
     scores = {"trained on": outcome(model, scaler, pool, *test).mean}
     scores |= {name: outcome(model, scaler, tested, *test).mean for name, tested in pools}
     print(json.dumps({"scores": scores, "budget": budget}))

@@ -4,22 +4,25 @@ algorithm: sac
 steps: 970000
 pretrain_steps: 60000
 xi: 0.03
-practice: 0.4
-validation: {count: 14, episodes: 16}
+practice: 0.75
+validation: {count: 10, episodes: 24}
 estimator: {steps: 24000, updates: 700}
 training:
   hidden: [128, 128, 128]
   layer_norm: true
+  critics: 1
+  value_bins: 101
+  priority: 0.7
   batch_size: 128
-  updates_per_step: 0.35
+  updates_per_step: 0.5
   policy_delay: 2
   envs_per_runner: 16
   rollout_length: 32
   learning_starts: 5000
   gamma_start: 0.99
-  gamma: 0.997
-  n_step: 6
-  tau: 0.01
+  gamma: 0.995
+  n_step: 3
+  tau: 0.02
   lr_end: 0.05
 faults: {body_mass: {torso: {uniform: [0.1, 3]}}}
 # A contact takes the larger friction of its two geoms, so the foot's 2 hides any lower floor.
@@ -30,6 +33,7 @@ tasks:
   softer: {faults: {geom_friction: {floor: {uniform: [2.4, 2.7]}}}}
   softest: {faults: {geom_friction: {floor: {uniform: [2.7, 3]}}}}
 groups: {firm: [firm], soft: [soft], softer: [softer], softest: [softest]}
+group_weights: {firm: 0.7, soft: 0.1, softer: 0.1, softest: 0.1}  # their shares of the range
 tests:
   grid:
     faults:
