@@ -5,7 +5,7 @@ import pytest
 import tiny_envs
 import torch
 from helpers import ENVIRONMENT, QUICK, built, cart, gdr, guess, run_to_end, write_yaml
-from test_compiling import assert_alike, small, trained
+from test_compiling import LEARNERS, assert_alike, small, trained
 from test_own_networks import chase, deployed_return
 
 import gdr_rllib
@@ -17,11 +17,11 @@ GPU = {"resources": {"gpu": True}}
 
 
 @pytest.mark.parametrize("compiles", [False, True])
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_cuda_graphs_make_the_same_updates(algorithm, compiles, monkeypatch):
+@pytest.mark.parametrize(("algorithm", "training"), LEARNERS)
+def test_cuda_graphs_make_the_same_updates(algorithm, training, compiles, monkeypatch):
     monkeypatch.setenv("CXX", "g++")
-    plain = trained(small(algorithm, cuda_graphs=False, compile=False), "cuda")
-    assert_alike(trained(small(algorithm, cuda_graphs=True, compile=compiles), "cuda"), plain)
+    plain = trained(small(algorithm, cuda_graphs=False, compile=False, **training), "cuda")
+    assert_alike(trained(small(algorithm, cuda_graphs=True, compile=compiles, **training), "cuda"), plain)
 
 
 @pytest.mark.parametrize("method", ["gdr", "gdr-live"])
