@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 import gdr_rllib
 from gdr_rllib.errors import InputError
 from gdr_rllib.robust.practice import Case, RecentCases
+from gdr_rllib.sampling.episodes import Play
+from gdr_rllib.seeding import Stream
 
 
 @given(seed=st.integers(0, 2**31), shares=st.dictionaries(st.text(), st.floats(0, 1), max_size=5))
@@ -69,6 +71,20 @@ def test_practice_takes_its_share_of_the_steps_and_stays_out_of_the_means():
     assert mean == pytest.approx(-495, abs=100)
     assert min(targets) > 0.9
     assert float((rewards < 0.72 * rewards.min()).float().mean()) == pytest.approx(0.5 + 0.5 * 0.28, abs=0.1)
+
+
+def test_validation_plays_every_corner_of_the_ranges():
+    tasks = {"any": {"target": {"uniform": [2, 5]}, "scale": {"log_uniform": [1, 10]}}}
+    document = guess(tasks=tasks, groups=None, practice=0.5, env_kwargs={"length": 1})
+    with built(document) as algorithm:
+        algorithm.train()
+        snapshot = algorithm.snapshot()
+        source = algorithm.validator.training_belief(snapshot)
+        played = algorithm.runners.play(snapshot, Play(source, 0, Stream.VALIDATION_EPISODES, at_corners=True), 4)
+        drawn, score = algorithm.validator.outcome(snapshot, source), algorithm.validator.validate(snapshot)
+    # Either action pays scale * (action + 1 - target), and the policy has learned to take 1.
+    assert sorted(episode.score for episode in played) == pytest.approx([-30, -3, 0, 0])
+    assert score == pytest.approx(0.5 * drawn.mean + 0.5 * -30)
 
 
 def test_a_restored_run_goes_on_exactly_with_its_practised_episodes(tmp_path):

@@ -8,6 +8,7 @@ import json
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from experiments.runs import OUTSIDE_TEST_SEEDS
 from gdr_rllib import load_experiment
 from gdr_rllib.envs.pool import TaskPool
 from gdr_rllib.networks.history import History
-from gdr_rllib.sampling.episodes import Outcome, Play, play_episodes, whole_rounds
+from gdr_rllib.sampling.episodes import Outcome, Play, play_episodes, whole_rounds, with_practice
 from gdr_rllib.seeding import Stream
 from gdr_rllib.workflows.stress.playing import pools_for
 
@@ -42,9 +43,18 @@ class Acting:
         return actions
 
 
-def outcome(model: Any, scaler: VecNormalize, pool: TaskPool, episodes: int, seed: int, purpose: Stream) -> Outcome:
+def outcome(
+    model: Any,
+    scaler: VecNormalize,
+    pool: TaskPool,
+    episodes: int,
+    seed: int,
+    purpose: Stream,
+    *,
+    at_corners: bool = False,
+) -> Outcome:
     count, history = whole_rounds(episodes, pool.experiment), History(pool.spaces, pool.experiment.history_steps)
-    play = Play(NO_BELIEF, seed, purpose, side_by_side=count)
+    play = Play(NO_BELIEF, seed, purpose, at_corners=at_corners, side_by_side=count)
     played = play_episodes(pool, Acting(model, scaler, history), None, play, range(count))
     return Outcome.of(list(played), pool.experiment)
 
@@ -63,9 +73,11 @@ class KeepBest(BaseCallback):
         experiment, scaler = self._pool.experiment, self.training_env
         count, episodes = experiment.validation.count, experiment.validation.episodes
         if time.process_time() >= self._seconds * (len(self.scores) + 1) / count:
-            validation = episodes, experiment.seed, Stream.VALIDATION_EPISODES
-            found = outcome(self.model, scaler, self._pool, *validation)
-            self.scores.append(found.blended(found.mean, experiment.practice))
+            play = partial(
+                outcome, self.model, scaler, self._pool, episodes, experiment.seed, Stream.VALIDATION_EPISODES
+            )
+            found = play()
+            self.scores.append(with_practice(found.mean, experiment, found, partial(play, at_corners=True)))
             if self.scores[-1] == max(self.scores):
                 self.model.save(self._folder / "model", exclude=["learning_rate", "lr_schedule"])
                 scaler.save(self._folder / "scaler")

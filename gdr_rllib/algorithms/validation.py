@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from gdr_rllib.beliefs.kinds import NEEDS_ESTIMATOR, BeliefSource
 from gdr_rllib.config.schema import Experiment
 from gdr_rllib.robust.live import worst_deception
 from gdr_rllib.sampling.env_runner import Snapshot
-from gdr_rllib.sampling.episodes import Outcome, Play, side_by_side, whole_rounds
+from gdr_rllib.sampling.episodes import Outcome, Play, side_by_side, whole_rounds, with_practice
 from gdr_rllib.sampling.runners import Runners
 from gdr_rllib.seeding import Stream
 
@@ -41,7 +42,8 @@ class Validator:
     def validate(self, snapshot: Snapshot) -> float:
         progress, source = self._progress, self.training_belief(snapshot)
         outcome = self._counted_outcome(snapshot, source)
-        score = outcome.blended(self._objective(snapshot, source, outcome), self._experiment.practice)
+        corners = partial(self._counted_outcome, snapshot, source, at_corners=True)
+        score = with_practice(self._objective(snapshot, source, outcome), self._experiment, outcome, corners)
         progress.validations.append(
             {"env_steps": progress.env_steps, "score": score, "train_seconds": progress.train_seconds}
         )
@@ -87,14 +89,15 @@ class Validator:
         purpose: Stream = Stream.VALIDATION_EPISODES,
         watched: bool = False,
         misled: bool = False,
+        at_corners: bool = False,
     ) -> Outcome:
         experiment, episodes = self._experiment, episodes or self._episodes
         seed, width = experiment.seed if seed is None else seed, side_by_side(experiment, episodes)
-        play = Play(source, seed, purpose, misled=misled, watched=watched, side_by_side=width)
+        play = Play(source, seed, purpose, misled=misled, at_corners=at_corners, watched=watched, side_by_side=width)
         return Outcome.of(self._runners.play(snapshot, play, episodes), experiment)
 
-    def _counted_outcome(self, snapshot: Snapshot, source: BeliefSource, *, misled: bool = False) -> Outcome:
-        outcome = self.outcome(snapshot, source, misled=misled)
+    def _counted_outcome(self, snapshot: Snapshot, source: BeliefSource, **how: Any) -> Outcome:
+        outcome = self.outcome(snapshot, source, **how)
         self._progress.validation_steps += outcome.steps
         return outcome
 

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 from gdr_rllib.config.cutting import cut_into_groups
 from gdr_rllib.config.faults import FAULTS_KEY, ONSET, check_faults, check_task
 from gdr_rllib.config.groups import GroupedTasks
+from gdr_rllib.config.ranges import INTERVALS, ranges_in
 from gdr_rllib.config.references import Reference, Wrapper
 from gdr_rllib.config.sweeps import conditions_of
 from gdr_rllib.config.training import (
@@ -202,6 +203,11 @@ class Experiment(GroupedTasks):
     def practising_envs(self) -> int:
         """Of each runner's."""
         return round(self.practice * self.training.envs_per_runner)
+
+    @property
+    def has_intervals(self) -> bool:
+        values = [*self.env_kwargs.values(), self.faults, *(list(task.values()) for task in self.tasks.values())]
+        return any(kind in INTERVALS for _, kind, _ in ranges_in(values))
 
     @property
     def planned_updates(self) -> float:

@@ -13,6 +13,7 @@ import numpy as np
 _REMEMBERED = 48  # few, since an older policy's return says little about this one's
 _HARDEST_SHARE = 0.25
 _NUDGE = 0.15  # a standard deviation, as a share of the interval
+_COUNTED_VALUES = 3  # more would have more corners than a validation has episodes in a group
 
 
 class Case(NamedTuple):
@@ -31,6 +32,11 @@ class Case(NamedTuple):
     def at_nearest_corner(self) -> Case:
         return self._replace(shares={name: float(share > 0.5) for name, share in self.shares.items()})
 
+    def at_corner(self, number: int) -> Case:
+        """The first few values count through their ends, so that no corner is missed. Others take the nearest."""
+        counted = {name: float(number >> place & 1) for place, name in enumerate(sorted(self.shares)[:_COUNTED_VALUES])}
+        return self._replace(shares=self.at_nearest_corner().shares | counted)
+
 
 def lowest(scores: Sequence[float]) -> list[int]:
     """The places of the hardest share of `scores`."""
@@ -45,10 +51,10 @@ class RecentCases:
         self._played.extend(played)
 
     def hardest(self) -> tuple[Case, ...]:
-        """Where all score the same, as on a task with a top return, there is no slope to follow: try the corners."""
+        """With the corners nearest to them. Where all score the same there is no slope to follow, so any will do."""
         cases, scores = [case for case, _ in self._played], [score for _, score in self._played]
         hard = [cases[place] for place in lowest(scores) if scores[place] < max(scores)]
-        return tuple(hard or (case.at_nearest_corner() for case in cases))
+        return *hard, *(case.at_nearest_corner() for case in hard or cases)
 
     def state(self) -> list[Any]:
         return [[list(case), score] for case, score in self._played]

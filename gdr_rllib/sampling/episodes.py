@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -38,6 +38,7 @@ class Play:
     at_random: bool = False  # the policy is not asked
     switch_at: int | None = None  # the step at which the group changes
     misled: bool = False  # all evidence points to another group, each in turn
+    at_corners: bool = False  # of each task's ranges, each in turn
     keep_features: bool = False
     total_steps: int | None = None  # about where play stops, with episodes cut short to fit
     longest: int | None = None  # under `total_steps`: where episodes are cut at the latest
@@ -97,7 +98,7 @@ def play_episodes(
             groups = envs.model.group_count
             turn, group = divmod(number, groups)
             believed = (group + 1 + turn % max(1, groups - 1)) % groups if play.misled else group
-            envs.begin(row, rng, group=group, believed=believed)
+            envs.begin(row, rng, group=group, believed=believed, corner=turn if play.at_corners else None)
             memory[row] = 0
 
     def is_cut(row: int) -> bool:
@@ -190,6 +191,10 @@ class Outcome(NamedTuple):
             float(scores[lowest(scores.tolist())].mean()),
         )
 
-    def blended(self, objective: float, practice: float) -> float:
-        """A validation's score, of which the hardest episodes make up the share that training gives them."""
-        return (1 - practice) * objective + practice * self.hardest_mean
+
+def with_practice(objective: float, experiment: Experiment, drawn: Outcome, corners: Callable[[], Outcome]) -> float:
+    """A validation's score, of which the hardest episodes make up the share that training gives them."""
+    if not experiment.practice:
+        return objective
+    hardest = min(drawn.hardest_mean, corners().hardest_mean) if experiment.has_intervals else drawn.hardest_mean
+    return (1 - experiment.practice) * objective + experiment.practice * hardest

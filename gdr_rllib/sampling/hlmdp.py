@@ -81,17 +81,21 @@ class LatentEnvs:
         group: int | None = None,
         believed: int | None = None,
         case: Case | None = None,
+        corner: int | None = None,
     ) -> None:
         """Start an episode that depends on nothing but `rng` and the actions. The evidence will point to `believed`.
 
-        A `case` stands in for the draws of the group, the task and its ranges.
+        A `case` stands in for the draws of the group, the task and its ranges. A `corner` takes their ends.
         """
         if row in self.instances:
             self.pool.release(self.instances.pop(row))
         group = self.model.draw_group(rng) if group is None else group
         task, seed = self.model.draw_task(group, rng), int(rng.integers(2**32))
-        case = self.cases[row] = case or Case(group, task, seed, {})
-        group = case.group
+        case = case or Case(group, task, seed, {})
+        if corner is not None:
+            self.pool.settings.draw(case.task, case.seed, case.shares)  # which fills in the shares
+            case = case.at_corner(corner)
+        self.cases[row], group = case, case.group
         self.groups[row], self.tasks[row] = group, case.task
         self.instances[row] = self.pool.acquire_setting(self.pool.settings.draw(case.task, case.seed, case.shares))
         self.circumstances.begin(row, self.instances[row].setting)
