@@ -76,6 +76,7 @@ def test_practice_takes_its_share_of_the_steps_and_stays_out_of_the_means():
 def test_validation_plays_every_corner_of_the_ranges():
     tasks = {"any": {"target": {"uniform": [2, 5]}, "scale": {"log_uniform": [1, 10]}}}
     document = guess(tasks=tasks, groups=None, practice=0.5, env_kwargs={"length": 1})
+    document["validation"] = {"count": 1, "episodes": 6}  # whose lowest quarter would hold two corners
     with built(document) as algorithm:
         algorithm.train()
         snapshot = algorithm.snapshot()

@@ -176,6 +176,7 @@ class Outcome(NamedTuple):
     episodes: int
     steps: int
     hardest_mean: float  # of the episodes that scored lowest
+    worst: float
 
     @classmethod
     def of(cls, played: Sequence[PlayedEpisode], experiment: Experiment) -> Outcome:
@@ -189,6 +190,7 @@ class Outcome(NamedTuple):
             len(played),
             sum(map(len, truths)),
             float(scores[lowest(scores.tolist())].mean()),
+            float(scores.min()),
         )
 
 
@@ -196,5 +198,6 @@ def with_practice(objective: float, experiment: Experiment, drawn: Outcome, corn
     """A validation's score, of which the hardest episodes make up the share that training gives them."""
     if not experiment.practice:
         return objective
-    hardest = min(drawn.hardest_mean, corners().hardest_mean) if experiment.has_intervals else drawn.hardest_mean
+    # A corner is played about once, so a mean over corners would hide one that always fails.
+    hardest = min(drawn.hardest_mean, corners().worst) if experiment.has_intervals else drawn.hardest_mean
     return (1 - experiment.practice) * objective + experiment.practice * hardest
