@@ -2,12 +2,16 @@
 # Installs the Google Research Football engine into a virtual environment on Linux, building its wheel once.
 #
 #   football-engine.sh VENV WHEEL_CACHE
+#
+# With STOCK=1 it leaves out all that makes the engine faster, as a reference for experiments/football_engine.py.
 set -euo pipefail
 version=2.10.2
 # Later builds of Boost.Python link to Boost's other libraries, which need a newer libstdc++ than Debian 12 has.
 boost_version=1.86
 venv=$(cd "$1" && pwd)
-cache=$2
+speedups=$(dirname "$0")/football-engine.patch
+recipe=$(cat "$0" "$speedups" | sha256sum | cut -c1-12)${STOCK:+-stock}
+cache=$2/$recipe
 export PATH="$venv/bin:$PATH"  # the engine's build calls plain python3
 python_tag=$(python -c 'import sys; print("%d%d" % sys.version_info[:2])')
 
@@ -44,7 +48,7 @@ adapt_engine() {
 }
 
 build_wheel() {
-    echo "Building the football engine, which takes about 9 CPU-minutes..."
+    echo "Building the football engine, which takes a few CPU-minutes..."
     work=$(mktemp -d)
     trap 'rm -rf "$work"' EXIT
     micromamba create --quiet --yes --no-deps --prefix "$work/boost" --override-channels --channel conda-forge \
@@ -52,11 +56,15 @@ build_wheel() {
     pip install --quiet psutil setuptools wheel
     pip download --quiet --no-deps --no-build-isolation --no-binary gfootball --dest "$work" "gfootball==$version"
     tar --extract --file "$work/gfootball-$version.tar.gz" --directory "$work"
-    adapt_engine "$work/gfootball-$version/third_party/gfootball_engine" "$work/boost"
+    local engine=$work/gfootball-$version/third_party/gfootball_engine flags=-gtoggle
+    adapt_engine "$engine" "$work/boost"
 
-    # Inlining across files makes the engine 1.4 times as fast. No flag changes a computed number.
-    local flags="-flto -gtoggle -fno-semantic-interposition -fvisibility=hidden -fno-plt -fno-math-errno -fno-trapping-math"
-    [ "$(uname -m)" != x86_64 ] || flags+=" -mtls-dialect=gnu2"
+    if [ -z "${STOCK:-}" ]; then
+        patch --quiet --strip 1 --directory "$engine" <"$speedups"
+        # For inlining across files. No flag changes a computed number.
+        flags+=" -flto -fno-semantic-interposition -fvisibility=hidden -fno-plt -fno-math-errno -fno-trapping-math"
+        [ "$(uname -m)" != x86_64 ] || flags+=" -mtls-dialect=gnu2"
+    fi
     CPLUS_INCLUDE_PATH="$work/boost/include:$(python -c 'import sysconfig; print(sysconfig.get_path("include"))')" \
         CXXFLAGS=${CXXFLAGS-$flags} \
         pip wheel --quiet --no-cache-dir --no-deps --no-build-isolation --wheel-dir "$cache" "$work/gfootball-$version"
@@ -67,5 +75,5 @@ if ! compgen -G "$cache/gfootball-$version-cp$python_tag-*.whl" >/dev/null; then
     build_wheel
 fi
 # Without its dependencies: only gfootball_engine is used, and the rest needs the abandoned gym.
-pip install --quiet --no-deps "$cache"/gfootball-"$version"-cp"$python_tag"-*.whl
+pip install --quiet --no-deps --force-reinstall "$cache"/gfootball-"$version"-cp"$python_tag"-*.whl
 python -c 'import gfootball_engine'

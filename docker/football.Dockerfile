@@ -3,14 +3,14 @@ ARG HEAD=gdr-head
 
 FROM ${HEAD} AS build
 USER root
-COPY docker/football-build-packages.txt docker/football-engine.sh /source/
+COPY docker/football-build-packages.txt docker/football-engine.sh docker/football-engine.patch /source/
 RUN apt-get update && xargs apt-get install -y --no-install-recommends ca-certificates </source/football-build-packages.txt
 ARG PIP_EXTRA_INDEX_URL
 ARG PIP_FIND_LINKS
 ARG PIP_CERT
 RUN MAMBA_SSL_VERIFY=${PIP_CERT:-/etc/ssl/certs/ca-certificates.crt} \
         /source/football-engine.sh /opt/gdr /wheels \
-    && pip install --no-deps --target /engine /wheels/*.whl
+    && pip install --no-deps --target /engine /wheels/*/*.whl
 
 FROM ${HEAD}
 USER root
