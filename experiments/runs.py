@@ -32,9 +32,9 @@ RUGGED_TEST_SEED = 655439
 ROBUST_SEEDS = {
     "robust-pendulum": (168911, 621141, 852581),
     "robust-cheetah": (686674, 197702, 633211),
-    "robust-hopper": (16392, 946701, 380063),
+    "robust-hopper": (771082, 882015, 878242),
 }
-OUTSIDE_TEST_SEEDS = {"robust-pendulum": 536173, "robust-hopper": 407799} | dict.fromkeys(
+OUTSIDE_TEST_SEEDS = {"robust-pendulum": 536173, "robust-hopper": 876838} | dict.fromkeys(
     ("robust-cheetah", "rugged-lander", "rugged-cheetah"), 32991
 )
 LANDER_SEEDS = (337055, 26731, 417001, 280035, 167250, 494124, 478927, 819006, 956939, 236061)

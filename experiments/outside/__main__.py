@@ -13,7 +13,7 @@ from experiments.runs import OUTSIDE_TEST_SEEDS, RESULTS, add_run_options, budge
 from gdr_rllib import load_experiment
 from gdr_rllib.config.schema import Experiment
 
-EPISODES = {"rugged-lander": 50, "rugged-cheetah": 60, "robust-pendulum": 12, "robust-cheetah": 9, "robust-hopper": 12}
+EPISODES = {"rugged-lander": 50, "rugged-cheetah": 60, "robust-pendulum": 12, "robust-cheetah": 9, "robust-hopper": 10}
 _SHORT_SHARE = 0.35  # of the steps, so that the whole command takes under half as long
 OURS: dict[str, Callable[[Experiment], dict[str, Any]]] = {
     "ours": lambda preset: {},

@@ -2,10 +2,9 @@
 env: Hopper-v5
 algorithm: sac
 steps: 970000
-pretrain_steps: 60000
-xi: 0.03
+history: 4
 practice: 0.75
-validation: {count: 10, episodes: 24}
+validation: {count: 14, episodes: 24}
 estimator: {steps: 24000, updates: 700}
 training:
   hidden: [128, 128, 128]
@@ -24,16 +23,11 @@ training:
   n_step: 3
   tau: 0.02
   lr_end: 0.05
-faults: {body_mass: {torso: {uniform: [0.1, 3]}}}
 # A contact takes the larger friction of its two geoms, so the foot's 2 hides any lower floor.
 # Above that, MuJoCo's contact softens quickly, and the foot sinks in.
+# There is one group. An estimator takes a light torso for soft ground, and a policy that leans on it falls.
 tasks:
-  firm: {faults: {geom_friction: {floor: {uniform: [0.1, 2.1]}}}}
-  soft: {faults: {geom_friction: {floor: {uniform: [2.1, 2.4]}}}}
-  softer: {faults: {geom_friction: {floor: {uniform: [2.4, 2.7]}}}}
-  softest: {faults: {geom_friction: {floor: {uniform: [2.7, 3]}}}}
-groups: {firm: [firm], soft: [soft], softer: [softer], softest: [softest]}
-group_weights: {firm: 0.7, soft: 0.1, softer: 0.1, softest: 0.1}  # their shares of the range
+  any: {faults: {geom_friction: {floor: {uniform: [0.1, 3]}}, body_mass: {torso: {uniform: [0.1, 3]}}}}
 tests:
   grid:
     faults:
